@@ -20,6 +20,19 @@ pub fn default_parallelism() -> NonZeroUsize {
 
 /// Returns the bytes of memory that the machine or its container has, if that is known.
 pub fn total_memory() -> Option<u64> {
+    memory_in(&meminfo(), &container_limits())
+}
+
+/// Returns the bytes of memory that the container has, if that is less than the machine's.
+pub fn container_memory() -> Option<u64> {
+    total_memory().filter(|bytes| Some(*bytes) != memory_in(&meminfo(), &[]))
+}
+
+fn meminfo() -> String {
+    std::fs::read_to_string("/proc/meminfo").unwrap_or_default()
+}
+
+fn container_limits() -> Vec<String> {
     let read = |file| std::fs::read_to_string(file).unwrap_or_default();
     let group = read("/proc/self/cgroup".to_owned());
     let own = group
@@ -29,11 +42,10 @@ pub fn total_memory() -> Option<u64> {
     let of_groups = Path::new(own)
         .ancestors()
         .map(|path| format!("/sys/fs/cgroup{}/memory.max", path.display()));
-    let limits: Vec<String> = of_groups
+    of_groups
         .chain(["/sys/fs/cgroup/memory/memory.limit_in_bytes".into()])
         .map(read)
-        .collect();
-    memory_in(&read("/proc/meminfo".to_owned()), &limits)
+        .collect()
 }
 
 fn memory_in(meminfo: &str, limits: &[String]) -> Option<u64> {

@@ -27,7 +27,7 @@ mod variable_args;
 mod wrapper;
 
 pub use self::apply::{ApplyFolder, ApplyOutcome, PreparedApply};
-pub use self::batch::{default_parallelism, in_parallel, total_memory};
+pub use self::batch::{container_memory, default_parallelism, in_parallel, total_memory};
 pub use self::conftest::{check_policy, fingerprint_of_policy};
 pub use self::environment::Environment;
 pub use self::environment::credential_files::HashedPath;

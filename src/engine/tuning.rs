@@ -20,9 +20,11 @@ pub struct Tuning {
 impl Tuning {
     pub(super) fn apply_to(self, environment: &mut Environment) {
         let has_own = ["GOGC", "GOMEMLIMIT"].map(|name| environment.get(name).is_some());
-        // Go collects all the time once it is over its limit, so a small one would slow it down.
-        let memory = self.memory.filter(|bytes| *bytes >= MEMORY_OF_A_RUN);
-        if let (Some(bytes), [false, false]) = (memory, has_own) {
+        // The limit is for each process, and a run has at least the engine and a provider. Go collects
+        // all the time once it is over its limit, so a small one would slow it down.
+        let limit = self.memory.map(|bytes| bytes / 2);
+        let limit = limit.filter(|bytes| *bytes >= MEMORY_OF_A_RUN);
+        if let (Some(bytes), [false, false]) = (limit, has_own) {
             environment.set("GOGC", GOGC);
             environment.set("GOMEMLIMIT", &format!("{}MiB", bytes >> 20));
         }
@@ -57,16 +59,16 @@ mod tests {
     #[test]
     fn the_collector_gets_the_memory_that_there_is() {
         assert_eq!(
-            tuned(2, &[("TF_CLI_ARGS_plan", "-compact-warnings")]),
+            tuned(4, &[("TF_CLI_ARGS_plan", "-compact-warnings")]),
             ["400", "2048MiB", "-parallelism=30 -compact-warnings"].map(|it| Some(it.into()))
         );
-        assert_eq!(tuned(1, &[])[..2], [None, None]);
+        assert_eq!(tuned(2, &[])[..2], [None, None]);
     }
 
     #[test]
     fn a_users_own_setting_wins() {
         assert_eq!(
-            tuned(2, &[("GOGC", "50"), ("TF_CLI_ARGS", "-parallelism=2")]),
+            tuned(4, &[("GOGC", "50"), ("TF_CLI_ARGS", "-parallelism=2")]),
             [Some("50".into()), None, None]
         );
     }

@@ -1,6 +1,7 @@
 //! Turns views into text for Slack, a forge or a terminal. All wording lives in `templates/`.
 
 mod escape;
+mod excerpt;
 mod flowchart;
 mod helpers;
 pub mod json;
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::escape::Markup;
+pub use self::excerpt::excerpt;
 pub use self::flowchart::flowchart;
 pub use self::helpers::{BotName, ForgeTerms};
 use self::split::split;

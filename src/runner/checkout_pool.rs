@@ -183,18 +183,30 @@ impl Drop for Loan {
     }
 }
 
-/// Deletes each file and folder below `root` whose status has changed at `since` or later.
+/// Deletes each file and folder below `root` whose status has changed at `since` or later, and the
+/// folders that this leaves empty, which git would not.
 fn remove_changed(root: &Path, since: (i64, i64)) -> std::io::Result<()> {
     let mut folders = vec![root.to_owned()];
+    let mut removed = Vec::new();
     while let Some(folder) = folders.pop() {
         for entry in std::fs::read_dir(folder)? {
             let entry = entry?;
             let metadata = entry.metadata()?;
-            match (changed_at(&metadata) >= since, metadata.is_dir()) {
-                (true, true) => std::fs::remove_dir_all(entry.path())?,
-                (true, false) => std::fs::remove_file(entry.path())?,
-                (false, true) => folders.push(entry.path()),
-                (false, false) => {}
+            if changed_at(&metadata) < since {
+                folders.extend(metadata.is_dir().then(|| entry.path()));
+                continue;
+            }
+            match metadata.is_dir() {
+                true => std::fs::remove_dir_all(entry.path())?,
+                false => std::fs::remove_file(entry.path())?,
+            }
+            removed.push(entry.path());
+        }
+    }
+    for path in removed {
+        for folder in path.ancestors().skip(1) {
+            if folder == root || std::fs::remove_dir(folder).is_err() {
+                break;
             }
         }
     }

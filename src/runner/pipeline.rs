@@ -19,7 +19,7 @@ use super::tokens::{TokenFolder, TokenSource};
 use super::watch::watching;
 use super::workdir::Workdir;
 use crate::domain::plan::policy::PolicyCheck;
-use crate::domain::plan::{PlanKey, ServerVariables};
+use crate::domain::plan::{Class, PlanKey, ServerVariables};
 use crate::domain::project::Workspaces;
 use crate::domain::project::volatile::VolatilePath;
 use crate::domain::pull::run_context::Purpose;
@@ -143,6 +143,16 @@ impl Pipeline {
             true => with_retries(cancel, try_once).await?,
             false => try_once(false).await?,
         };
+        // There is no list of all the ways in which a service can refuse so many calls at once.
+        let report = &planned.outcome.report;
+        if request.raises_parallelism
+            && report.class == Class::Failed
+            && !report.was_retried
+            && began.elapsed() < setup.limits.plan_time
+        {
+            planned = try_once(true).await?;
+            planned.outcome.report.was_retried = planned.saved.is_some();
+        }
         if request.run.is_some() && !cancel.is_cancelled() {
             self.run_times
                 .observe("plan", planned.saved.is_none(), began.elapsed());

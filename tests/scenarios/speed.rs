@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use testkit::git::DELETED;
 use testkit::until;
 use testkit::world::World;
 
@@ -9,7 +10,7 @@ use crate::support::*;
 
 on_github!(
     a_large_state_gets_an_early_plan_that_counts_for_nothing,
-    parallelism_is_raised_until_the_cloud_throttles,
+    parallelism_is_raised_until_a_plan_fails_of_it,
     an_apply_gets_nothing_that_the_last_one_did_to_its_checkout,
 );
 
@@ -22,9 +23,7 @@ async fn a_large_state_gets_an_early_plan_that_counts_for_nothing(world: &mut Wo
 exec $engine "$@""#
         ),
     );
-    world.setup.repo =
-        "plan_env.'**' = { TF_VAR_owner = 'hunter2-hunter2', CLOUD_TOKEN = 'hunter2-hunter2' }"
-            .into();
+
     begin_with(world, &["app"], &[]).await;
     let many = "resource \"terraform_data\" \"many\" {\n  count = 200\n}\n";
     land(world, "Many", &[("app/many.tf", many)], "success").await;
@@ -32,7 +31,7 @@ exec $engine "$@""#
     land(world, "One", &[("app/one.tf", one)], "success").await;
 
     std::fs::write(&gate, "").unwrap();
-    let keyed = "resource \"terraform_data\" \"more\" {\n  for_each = toset([var.owner])\n}\nvariable \"owner\" {}\n";
+    let keyed = "resource \"terraform_data\" \"more\" {\n  for_each = toset([\"hunter2\", \"hunter3\"])\n}\n";
     let files = [("app/more.tf", keyed), ("app/one.tf", "# Gone")];
     let pull = world.open_pull("More", &files).await;
     let early = until("the early plan", async || {
@@ -43,13 +42,13 @@ exec $engine "$@""#
         &early.text,
         &[
             "0 of 1 project done",
-            "*Early plan of* `app`, without a refresh · 1 to add, 1 to destroy",
+            "*Early plan of* `app`, without a refresh · 2 to add, 1 to destroy",
             "destroy `terraform_data.one`",
-            "add `terraform_data.more[",
+            "add `terraform_data.more[*]`",
             "not for review",
         ],
     );
-    assert!(!early.text.contains("hunter2"), "{}", early.text);
+    assert_eq!(early.text.matches("terraform_data.more").count(), 1);
     let statuses = world.forge.statuses(&pull.head, PLAN).await;
     assert!(statuses.iter().all(|status| status.state == "pending"));
     assert_eq!(world.forge.comments(pull.number).await, [""; 0]);
@@ -60,44 +59,54 @@ exec $engine "$@""#
     let [_, summary] = &world.thread(&pull)[..] else {
         panic!("{:#?}", world.thread(&pull))
     };
-    assert_has(&summary.text, &["*Plan of*", "1 to add"]);
+    assert_has(&summary.text, &["*Plan of*", "2 to add"]);
     assert!(!summary.text.contains("Early plan"), "{}", summary.text);
 }
 
-async fn parallelism_is_raised_until_the_cloud_throttles(world: &mut World) {
+async fn parallelism_is_raised_until_a_plan_fails_of_it(world: &mut World) {
     let (journal_file, throttle) = (world.path("journal"), world.path("throttle"));
     wrap_engine(
         world,
         &format!(
             r#"if [ $1 = plan ]; then
   echo "${{TF_CLI_ARGS_plan:-usual}}" >> {journal_file}
-  if rm {throttle} 2>/dev/null; then echo 'Error: ThrottlingException: Rate exceeded' >&2; exit 1; fi
+  if rm {throttle} 2>/dev/null; then echo 'Error: sorry, too many clients already' >&2; exit 1; fi
 fi
 exec $engine "$@""#
         ),
     );
     begin_with(world, &["app"], &[]).await;
+    let many = |count| format!("resource \"terraform_data\" \"many\" {{\n  count = {count}\n}}\n");
+    for count in [20, 21] {
+        let files = [("app/main.tf", &*many(count))];
+        land(world, &format!("Have {count}"), &files, "success").await;
+    }
+    // Its size is known once the plan of the second pull has refreshed it.
+    assert_eq!(
+        journal(world),
+        ["usual", "usual", "usual", "-parallelism=30"]
+    );
+
     std::fs::write(throttle, "").unwrap();
-    let code = [("app/main.tf", &*running("it", "true"))];
-    land(world, "Add", &code, "success").await;
-    assert_eq!(journal(world), ["-parallelism=30", "usual", "usual"]);
+    land(world, "More", &[("app/main.tf", &many(22))], "success").await;
+    assert_eq!(journal(world)[4..], ["-parallelism=30", "usual", "usual"]);
 }
 
 async fn an_apply_gets_nothing_that_the_last_one_did_to_its_checkout(world: &mut World) {
     let mischief = "cd ../files && \
         cp -p edited/a $TMPDIR/a && echo bad > edited/a && touch -r $TMPDIR/a edited/a && \
         echo bad > added/b && rm removed/a && chmod 755 mode/a && mkdir nested/.git && \
-        echo bad > ../.git/hook";
+        echo bad > ../gone/inner/b && echo bad > ../.git/hook";
     let folders = ["added", "edited", "kept", "mode", "nested", "removed"];
     let files = folders.map(|folder| format!("files/{folder}/a"));
     let mut files = Vec::from_iter(files.iter().map(|path| (path.as_str(), "one\n")));
-    files.push(("old/a", "one\n"));
+    files.extend([("old/a", "one\n"), ("gone/inner/a", "one\n")]);
     begin_with(world, &["a", "b", "c"], &files).await;
     let (times, seen) = (world.path("times"), world.path("seen"));
     let note_time = format!("date -r ../files/kept/a +%s%N >> {times}");
     let look = format!(
         "{note_time} && cd .. && git status --short --ignored files old > {seen} && \
-         ls -d .git/hook files/*/.git >> {seen} 2>/dev/null; cat files/*/* old/a >> {seen}"
+         ls -d gone .git/hook files/*/.git >> {seen} 2>/dev/null; cat files/*/* old/a >> {seen}"
     );
     let script = |name: &str, text: &str| (format!("{name}/run.sh"), text.to_owned());
     let apply = async |(path, text): (String, String), more: &[(&str, &str)]| {
@@ -109,7 +118,11 @@ async fn an_apply_gets_nothing_that_the_last_one_did_to_its_checkout(world: &mut
     };
 
     apply(script("a", &format!("{note_time} && {mischief}")), &[]).await;
-    apply(script("b", &look), &[("old/a", "two\n")]).await;
+    apply(
+        script("b", &look),
+        &[("old/a", "two\n"), ("gone/inner/a", DELETED)],
+    )
+    .await;
     let read = |file: &str| std::fs::read_to_string(file).unwrap();
     assert_eq!(read(&seen), "one\n".repeat(6) + "two\n");
 

@@ -11,7 +11,7 @@ use crate::domain::plan::address::ResourceAddress;
 use crate::domain::plan::state::StateContents;
 use crate::domain::pull::run_context::RunContext;
 use crate::domain::queue::fair_queue::{RunPriority, Waiter};
-use crate::render::view;
+use crate::render::{excerpt, view};
 
 pub async fn list(cmd: &CommandContext<'_>, address: Option<&ResourceAddress>) -> Result<Reply> {
     let (project, StateContents { mut addresses, .. }) = read(cmd).await?;
@@ -61,7 +61,7 @@ async fn read(cmd: &CommandContext<'_>) -> Result<(String, StateContents)> {
         Ok(state) => Ok((project.name, state)),
         Err(error) => Err(Refusal::UnreadableState {
             project: project.name,
-            error: view::excerpt(&error),
+            error: excerpt(&error),
         }
         .into()),
     }

@@ -8,6 +8,8 @@ use crate::domain::{Timestamp, later};
 
 /// From this many resources on, a refresh takes longer than starting the providers does.
 const LARGE_STATE: usize = 200;
+/// With fewer resources, a higher parallelism saves next to nothing.
+const WORTH_RAISING: usize = 20;
 const BACK_OFF: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,8 +39,10 @@ impl LastPlan {
     }
 
     pub fn may_raise_parallelism(self, now: Timestamp) -> bool {
-        self.throttled_at
-            .is_none_or(|then| now >= later(then, BACK_OFF))
+        let is_backing_off = self
+            .throttled_at
+            .is_some_and(|it| now < later(it, BACK_OFF));
+        self.resources >= WORTH_RAISING && !is_backing_off
     }
 }
 
@@ -58,7 +62,9 @@ mod tests {
         let last = large.after(&throttled, 1_000);
         assert!(last.is_large());
 
-        let last = last.after(&outcome_of(&[]), 2_000);
+        let mut planned = outcome_of(&[]);
+        planned.details.as_mut().unwrap().refreshed = 30;
+        let last = last.after(&planned, 2_000);
         let end = later(1_000, BACK_OFF);
         assert_eq!(
             [3_000, end - 1, end].map(|now| last.may_raise_parallelism(now)),

@@ -1,5 +1,6 @@
-//! Reads an early plan from the messages of `plan -json`. They have no values, so `show`, which
-//! would start every provider once more, is not needed to find the secrets.
+//! Reads an early plan from the messages of `plan -json`. That saves `show`, which would start
+//! every provider once more. Only `show` says what is secret, though, so nothing is kept that could hold
+//! a value: not even the keys in an address.
 
 use std::io::{BufRead, BufReader};
 
@@ -7,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Planned;
-use crate::domain::plan::{Action, Change, Class, PlanOutcome, Report};
+use crate::domain::plan::{Action, Change, Class, PlanOutcome, Report, without_keys};
 use crate::engine::files;
 use crate::engine::process::record::Finished;
 use crate::util::redact::Redactor;
@@ -65,6 +66,6 @@ fn change_in(line: &str, redactor: &Redactor) -> Option<Change> {
         "delete" => Action::Destroy,
         _ => return None,
     };
-    let address = redactor.redact_address(&change.resource.addr);
+    let address = redactor.redact(&without_keys(&change.resource.addr));
     Some(Change::new(address, action))
 }

@@ -403,7 +403,6 @@ impl Planner {
             }
             Task::EarlyPlan => {
                 let (plan, _) = self.run_plan(project, engine, identity, secrets).await?;
-                secrets.extend(&secrets_for_errors(&plan.engine, project));
                 early_plan::read(&plan.planning, &secrets.redactor())
             }
             Task::Preview(repair) => {

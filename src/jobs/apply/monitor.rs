@@ -114,22 +114,31 @@ async fn visit_own(app: &App) -> Result<()> {
         .unfinished_attempts_on(&app.data_dir.host)
         .await?;
     for (repo, attempt) in &attempts {
-        match (
-            app.repo_context(repo),
-            app.runner.attempt(&attempt.folder).ending(),
-        ) {
-            (Some(ctx), Some(ending)) => settle(ctx, attempt, ending).await?,
-            (Some(ctx), None) => pass_on_stop(ctx, attempt).await.unwrap_or_default(),
-            (None, Some(ending)) => settle_unconfigured(app, repo, attempt, ending).await?,
-            (None, None) => {}
+        if let Some(ending) = app.runner.attempt(&attempt.folder).ending() {
+            record(app, repo, attempt, ending).await?;
+        } else if let Some(ctx) = app.repo_context(repo) {
+            pass_on_stop(ctx, attempt).await.unwrap_or_default();
         }
     }
     Ok(())
 }
 
+/// Records the outcome of an attempt, whether or not its repository is still configured.
+pub(super) async fn record(
+    app: &App,
+    repo: &RepoName,
+    attempt: &Attempt,
+    outcome: ApplyOutcome,
+) -> Result<()> {
+    match app.repo_context(repo) {
+        Some(ctx) => settle(ctx, attempt, outcome).await,
+        None => settle_unconfigured(app, repo, attempt, outcome).await,
+    }
+}
+
 /// Records the outcome of an attempt whose repository has left the configuration. It has no channel
 /// to tell, so its messages follow if it comes back.
-pub(super) async fn settle_unconfigured(
+async fn settle_unconfigured(
     app: &App,
     name: &RepoName,
     attempt: &Attempt,
@@ -213,13 +222,10 @@ async fn pass_on_stop(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
 async fn monitor_other_server(ctx: RepoContext<'_>, attempt: &Attempt) -> Result<()> {
     let app = ctx.app;
     let (mut tx, repo) = ctx.lock().await?;
-    let target = tx.target(&attempt.target).await?;
-    let owner = tx.heartbeat(&attempt.host).await?;
-    if target.state != TargetState::Running
-        || tx.unfinished_attempt(&target.id).await?.as_ref() != Some(attempt)
-    {
+    let Some(target) = waiting_target(&mut tx, attempt).await? else {
         return Ok(());
-    }
+    };
+    let owner = tx.heartbeat(&attempt.host).await?;
     let is_lost = match &owner {
         Some(owner) => {
             owner.is_silent(tx.now, app.lease()) && heartbeat::may_take_over(app, &mut tx).await?
@@ -243,6 +249,13 @@ async fn monitor_other_server(ctx: RepoContext<'_>, attempt: &Attempt) -> Result
         is_on_runner: false,
     };
     end_attempt(ctx, tx, &target, &state, attempt).await
+}
+
+/// Returns the attempt's target, if that is still waiting for this attempt to end.
+pub(super) async fn waiting_target(tx: &mut ReadTx, attempt: &Attempt) -> Result<Option<Target>> {
+    let target = tx.target(&attempt.target).await?;
+    let is_current = tx.unfinished_attempt(&target.id).await?.as_ref() == Some(attempt);
+    Ok((is_current && target.state == TargetState::Running).then_some(target))
 }
 
 /// Records the outcome of an attempt. If two callers race, the second changes nothing.

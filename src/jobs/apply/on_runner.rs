@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result};
 
-use super::monitor::{cancellation, end_attempt, settle, settle_unconfigured};
+use super::monitor::{cancellation, end_attempt, record, waiting_target};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
 use crate::app::task_news::LOOK_AGAIN;
@@ -131,25 +131,11 @@ fn outcome_of(app: &App, task: &TaskId, ending: Ending) -> Result<ApplyOutcome> 
     Ok(outcome)
 }
 
-async fn record(
-    app: &App,
-    repo: &RepoName,
-    attempt: &Attempt,
-    outcome: ApplyOutcome,
-) -> Result<()> {
-    match app.repo_context(repo) {
-        Some(ctx) => settle(ctx, attempt, outcome).await,
-        None => settle_unconfigured(app, repo, attempt, outcome).await,
-    }
-}
-
 async fn give_up(ctx: RepoContext<'_>, attempt: &Attempt, runner: String) -> Result<()> {
     let (mut tx, _) = ctx.lock().await?;
-    let target = tx.target(&attempt.target).await?;
-    let is_current = tx.unfinished_attempt(&target.id).await?.as_ref() == Some(attempt);
-    if target.state != TargetState::Running || !is_current {
+    let Some(target) = waiting_target(&mut tx, attempt).await? else {
         return Ok(());
-    }
+    };
     let state = TargetState::Unknown {
         folder: attempt.folder.clone(),
         server: Some(runner),

@@ -9,7 +9,7 @@ use crate::domain::pull::run::Run;
 use crate::domain::pull::run::early_plan::EarlyPlan;
 use crate::domain::queue::fair_queue::{RunPriority, Waiter};
 use crate::engine::Task;
-use crate::runner::{PlanRequest, RepoRunner, SharedWorkdir, SharedWorkdirs};
+use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs};
 use crate::store::Priority;
 
 impl Planning<'_> {
@@ -29,8 +29,11 @@ impl Planning<'_> {
             let _signal = too_late.drop_guard_ref();
             full_plan.await
         };
-        let runner = self.ctx.runner().cancelled_by(&too_late);
-        let early_plan = Box::pin(self.plan_early(runner, project, workdirs));
+        let workdirs = SharedWorkdirs {
+            runner: self.ctx.runner().cancelled_by(&too_late),
+            ..*workdirs
+        };
+        let early_plan = Box::pin(self.plan_early(project, &workdirs));
         let (full, early) = tokio::join!(full_plan, early_plan);
         // The full plan shows whatever is really wrong.
         if let Err(error) = early {
@@ -41,21 +44,18 @@ impl Planning<'_> {
     }
 
     fn wants_early_plan(&self, project: &Project) -> bool {
-        // A workflow's steps may do what is to be done only once for each plan.
+        // Steps and hooks may do what is to be done only once for each plan.
         let workflows = &self.ctx.app.settings.workflows;
         self.last_plan(project).is_large()
             && self.ctx.priority() != Priority::Low
             && !self.run.is_aside()
             && !project.config.plans_alone
+            && project.terragrunt.is_none()
+            && self.ctx.config.before.is_empty()
             && self.ctx.config.workflow_for(project, workflows) == Ok(None)
     }
 
-    async fn plan_early(
-        &self,
-        runner: RepoRunner<'_>,
-        project: &Project,
-        workdirs: &SharedWorkdirs<'_>,
-    ) -> Result<()> {
+    async fn plan_early(&self, project: &Project, workdirs: &SharedWorkdirs<'_>) -> Result<()> {
         let request = PlanRequest {
             task: Task::EarlyPlan,
             turn: Some(Waiter {
@@ -67,7 +67,8 @@ impl Planning<'_> {
         };
         // The two plans would write the same files, so this one has a checkout to itself.
         let alone = SharedWorkdir::default();
-        let outcome = runner
+        let outcome = workdirs
+            .runner
             .plan(workdirs.open(&alone).await?, &request)
             .await?
             .outcome;

@@ -4,12 +4,11 @@ mod early_plan;
 mod inputs;
 mod look_ahead;
 mod orphans;
+mod projects;
 mod skipped;
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
@@ -23,23 +22,16 @@ use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
 use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunScope, RunState};
 use crate::domain::pull::run_context::RunContext;
-use crate::domain::queue::fair_queue::{RunPriority, Waiter};
 use crate::domain::queue::job::Job;
-use crate::domain::remote::rate_limit::progress_interval;
 use crate::domain::rollout::holder::LockKind;
 use crate::domain::rollout::lock::Lock;
-use crate::domain::signed_url::RunRef;
-use crate::domain::{PullId, RunId, Timestamp, later};
-use crate::engine::in_parallel;
+use crate::domain::{PullId, RunId, Timestamp};
 use crate::git::{Assessment, Difference};
 use crate::notify::Audience;
 use crate::projects::Impact;
-use crate::queries::reviewed::{annotate, mark_pending};
 use crate::runner::{
-    Conflicts, PlanRequest, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir,
-    watching,
+    Conflicts, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir, watching,
 };
-use crate::store::Priority;
 use crate::transaction::RepoTx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
@@ -49,9 +41,6 @@ const MAX_RETRIES: u32 = 2;
 const FETCH_RETRIES: u32 = 7;
 /// The most changed files that are stored for a run. A pull that changes more cannot be a no-op.
 const MAX_FILES_KEPT: usize = 3_000;
-/// A pull of more projects frees the locks of its clean ones together, each time that it shows its
-/// progress.
-const MAX_FREED_SINGLY: usize = 100;
 
 struct Planning<'a> {
     ctx: RepoContext<'a>,
@@ -209,6 +198,7 @@ impl Planning<'_> {
             run.removed = removed.iter().map(|it| it.name.clone()).collect();
             run.changed_files = files;
             run.skipped = skipped;
+            run.early_plans.clear();
         };
         let digests = if self.may_reuse && !run.is_aside() {
             digests
@@ -228,27 +218,7 @@ impl Planning<'_> {
             missing: &missing,
             stacks: &stacks,
         };
-        let mut to_make = Vec::from_iter(plans.iter().filter(|plan| plan.report.is_none()));
-        // A long plan that started last would keep the run waiting while other slots were idle.
-        to_make.sort_by_key(|plan| Reverse(self.last_plan(&plan.project).resources));
-        self.unplanned.store(to_make.len(), Ordering::Relaxed);
-        let shared = workdirs.share_out(
-            &first,
-            &Vec::from_iter(to_make.iter().map(|plan| &plan.project.key)),
-        );
-        let work = to_make.iter().zip(shared).enumerate();
-        let work = work.map(|(place, (plan, shared))| {
-            let full = Box::pin(self.plan_project(plan, plans.len(), &workdirs, shared));
-            // Each early plan takes a slot that this run would otherwise leave idle.
-            let slots = self.runner().parallelism(&plan.project.key).get();
-            let has_idle_slot = to_make.len() + place < slots;
-            (
-                plan.project.key.dir.as_str(),
-                self.with_early_plan(&plan.project, has_idle_slot, &workdirs, full),
-            )
-        });
-        let parallelism = self.parallelism(plans.iter().map(|plan| &plan.project));
-        in_parallel(work.collect(), parallelism).await?;
+        self.plan_projects(&plans, &first, &workdirs).await?;
         if let Some(catalog) = &catalog {
             self.look_ahead(catalog, &plans, &workdirs).await?;
         }
@@ -322,8 +292,8 @@ impl Planning<'_> {
             .await?
             .projects_started_by(self.pull)
             .await?;
-        let ctx = self.run.scope.clone();
-        let assess = move || match ctx {
+        let scope = self.run.scope.clone();
+        let assess = move || match scope {
             RunScope::Aside { projects, .. } if !projects.is_empty() => difference.only(&projects),
             _ => difference.impact(started),
         };
@@ -334,96 +304,6 @@ impl Planning<'_> {
             Some(missing) if failures < FETCH_RETRIES => bail!("{missing}"),
             _ => Ok(impact),
         }
-    }
-
-    /// Returns how many of these projects to work on at a time. It is one more than can run, so
-    /// that a slot is never idle while a result is being stored.
-    fn parallelism<'p>(&self, projects: impl Iterator<Item = &'p Project>) -> NonZeroUsize {
-        let mut most = NonZeroUsize::MIN;
-        for project in projects {
-            if project.config.plans_alone {
-                return NonZeroUsize::MIN;
-            }
-            most = most.max(self.runner().parallelism(&project.key));
-        }
-        most.saturating_add(1)
-    }
-
-    fn last_plan(&self, project: &Project) -> LastPlan {
-        let known = self.last_plans.get(&project.key);
-        known.copied().unwrap_or_default()
-    }
-
-    fn request(&self, project: &Project) -> PlanRequest {
-        let urgency = if self.ctx.priority() == Priority::Low {
-            RunPriority::Low
-        } else {
-            RunPriority::Usual
-        };
-        PlanRequest {
-            turn: Some(Waiter {
-                owner: self.pull.0.clone(),
-                urgency,
-            }),
-            run: Some(RunRef::Plan(self.run.id.clone())),
-            key_id: self.key_id.clone(),
-            reuses_init_of: self.may_reuse.then(|| self.pull.clone()),
-            ..PlanRequest::new(project, &self.run_context)
-        }
-    }
-
-    async fn plan_project(
-        &self,
-        plan: &ProjectPlan,
-        among: usize,
-        workdirs: &SharedWorkdirs<'_>,
-        shared: SharedWorkdir,
-    ) -> Result<()> {
-        let workdir = workdirs.open(&shared).await?;
-        let request = PlanRequest {
-            raises_parallelism: self
-                .last_plan(&plan.project)
-                .may_raise_parallelism(self.began_at),
-            ..self.request(&plan.project)
-        };
-        let mut outcome = self.runner().plan(workdir, &request).await?.outcome;
-        self.outputs.note(&plan.project, &outcome);
-
-        let (mut tx, repo) = self.ctx.lock().await?;
-        annotate(
-            &mut tx,
-            &repo,
-            Some(self.pull),
-            workdir,
-            &plan.project.key,
-            &mut outcome,
-        )
-        .await?;
-        mark_pending(&mut tx, &repo, &plan.project.key, &mut outcome.report).await?;
-        tx.finish_plan(&plan.id, &outcome.report, outcome.effects())
-            .await?;
-        if self.run.args().is_empty() {
-            tx.update_last_plan(&repo.id, &plan.project.key, &outcome)
-                .await?;
-        }
-        let run = tx.run(&self.run.id).await?;
-        let is_news = tx.now
-            >= later(
-                self.last_progress.load(Ordering::Relaxed),
-                progress_interval(among),
-            );
-        let locks_project = self.may_lock(&repo) && self.ctx.config.locks_on_plan(&plan.project);
-        let frees_lock = locks_project && outcome.report.class == Class::Clean;
-        // The end of the run is shown in a moment anyway.
-        let is_last = self.unplanned.fetch_sub(1, Ordering::Relaxed) == 1;
-        if run.state == RunState::Planning
-            && !is_last
-            && (is_news || (frees_lock && among <= MAX_FREED_SINGLY))
-        {
-            self.last_progress.store(tx.now, Ordering::Relaxed);
-            self.publish(&mut tx, &run, locks_project).await?;
-        }
-        tx.commit().await
     }
 
     /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and

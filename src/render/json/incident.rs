@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{Repository, Run, RunProject, Time};
 use crate::domain::pull::Repo;
 use crate::domain::rollout::incident::{self, Subject};
-use crate::render::view::excerpt;
+use crate::render::excerpt::excerpt;
 
 const PROJECTS_SHOWN: usize = 20;
 

@@ -12,7 +12,7 @@ use crate::domain::pull::{Pull, RepoName};
 use crate::domain::rollout::Rollout;
 use crate::domain::rollout::gate::HoldReason;
 use crate::domain::rollout::target::{Target, TargetState};
-use crate::render::view::excerpt;
+use crate::render::excerpt::excerpt;
 
 #[derive(Serialize, ToSchema)]
 pub struct Run {

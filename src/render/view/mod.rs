@@ -36,7 +36,7 @@ pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::{ApplyRecord, Logs, PageOptions, PlanContext, Replacement, RunPage};
 pub use self::picture::Tone;
 pub use self::plan::{Comparison, Plan, destroyed};
-pub use self::project::{Project, excerpt};
+pub use self::project::Project;
 pub use self::rollout::{Branch, Drift, Origin, Related, Rollout};
 pub use self::state::State;
 use crate::config::SlackDetail;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Names;
 use super::changes::{Entries, Entry};
-use super::project::{ChangeList, MESSAGES_SHOWN, Project, Room, excerpt};
+use super::project::{ChangeList, MESSAGES_SHOWN, Project, Room};
 use super::tally::Tally;
 use crate::config::SlackDetail;
 use crate::domain::plan::attributes::Attribute;
@@ -17,6 +17,7 @@ use crate::domain::plan::{
 use crate::domain::project::in_layers;
 use crate::domain::pull::run::early_plan::EarlyChange;
 use crate::domain::pull::run::{self, Problem, ProjectPlan, RunResults, RunState};
+use crate::render::excerpt::excerpt;
 use crate::render::flowchart;
 
 const MAX_CHARTED: usize = 40;

@@ -14,11 +14,10 @@ use crate::domain::plan::warnings::Warning;
 use crate::domain::plan::{
     Cause, Change, Class, Difference, Rename, Report, Totals, UncheckedApply, policy,
 };
-use crate::util::text::shorten;
+use crate::render::excerpt::excerpt;
 
 /// The most changes, and the most risky entries, that are listed for a project.
 const CHANGES_SHOWN: usize = 200;
-const ERROR_EXCERPT: usize = 700;
 pub(super) const MESSAGES_SHOWN: usize = 20;
 
 /// How much of a message a project's plan may take up.
@@ -375,15 +374,4 @@ impl Finding {
         };
         (count > 0 || view.error.is_some()).then_some(view)
     }
-}
-
-/// Returns the start of an engine's output from its first error on, past any warnings that come
-/// before it.
-pub fn excerpt(text: &str) -> String {
-    let from_error = if text.starts_with("Error: ") {
-        text
-    } else {
-        text.find("\nError: ").map_or(text, |at| &text[at + 1..])
-    };
-    shorten(&from_error.replace("\n\n", "\n"), ERROR_EXCERPT)
 }

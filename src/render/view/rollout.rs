@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::plan::{WaysOut, destroyed};
-use super::project::excerpt;
 use super::tally::Tally;
 use super::{DIFFERENCES_SHOWN, Lock, Names, Person, Project, Pull};
 use crate::config::SlackDetail;
@@ -18,6 +17,7 @@ use crate::domain::rollout::recovery::Recovered;
 use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
 use crate::domain::rollout::{Trigger, target};
 use crate::domain::{TargetId, rollout};
+use crate::render::excerpt::excerpt;
 
 const TROUBLES_SHOWN: usize = 5;
 

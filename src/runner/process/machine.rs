@@ -69,6 +69,8 @@ impl Machine {
             pipeline: Pipeline {
                 terragrunt: settings.terragrunt.clone(),
                 conftest: settings.conftest.clone(),
+                // Other runners may share this machine.
+                memory_per_slot: crate::engine::container_memory(),
                 ..Pipeline::new(engines, NonZeroUsize::MIN)
             },
             tokens: Tokens::open(tokens)?,

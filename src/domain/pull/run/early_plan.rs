@@ -14,12 +14,12 @@ const CHANGES_KEPT: usize = 10;
 pub struct EarlyPlan {
     pub project: ProjectKey,
     pub totals: Totals,
-    /// The first few, with the most harmful first.
+    /// The first few, with the most harmful first. The instances of a resource are listed as one.
     pub changes: Vec<EarlyChange>,
     pub more_changes: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EarlyChange {
     action: Action,
     address: String,
@@ -31,11 +31,21 @@ impl EarlyPlan {
             action: change.action,
             address: change.address.clone(),
         });
+        let mut changes = Vec::from_iter(changes);
+        changes.dedup();
+        let more_changes = changes.len().saturating_sub(CHANGES_KEPT);
+        changes.truncate(CHANGES_KEPT);
         Self {
             project: project.clone(),
             totals: report.totals(),
-            changes: changes.take(CHANGES_KEPT).collect(),
-            more_changes: report.changes.len().saturating_sub(CHANGES_KEPT),
+            changes,
+            more_changes,
         }
+    }
+
+    /// Whether it has as many changes to resources, of each kind, as a full plan.
+    pub fn agrees_with(&self, report: &Report) -> bool {
+        let of_resources = |it: Totals| [it.add, it.change, it.replace, it.destroy];
+        of_resources(self.totals) == of_resources(report.totals())
     }
 }

@@ -288,7 +288,7 @@ impl RunResults {
     fn has_early_news(&self, last_shown: Option<&RunResults>) -> bool {
         let is_news = |early: &EarlyPlan| {
             let shown = last_shown.and_then(|last| last.plan_of(&early.project)?.report.as_ref());
-            !early.changes.is_empty() && shown.is_none_or(|it| it.totals() != early.totals)
+            !early.changes.is_empty() && shown.is_none_or(|it| !early.agrees_with(it))
         };
         let mut early_plans = self.plans.iter().filter_map(|it| self.early_plan_of(it));
         last_shown.is_none_or(|last| last.run.head != self.run.head) && early_plans.any(is_news)

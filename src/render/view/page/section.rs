@@ -5,10 +5,11 @@ use serde::Serialize;
 use super::PageOptions;
 use crate::domain::plan::{Difference, Report};
 use crate::domain::rollout::target::{FailureKind, PastTrouble, TargetState};
+use crate::render::excerpt::excerpt;
 use crate::render::view::diff::by_resource;
 use crate::render::view::picture::Tone;
 use crate::render::view::rollout::Target;
-use crate::render::view::{DIFFERENCES_SHOWN, Names, Project, excerpt, time};
+use crate::render::view::{DIFFERENCES_SHOWN, Names, Project, time};
 
 #[derive(Serialize)]
 pub(super) struct Section {
