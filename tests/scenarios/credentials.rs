@@ -290,13 +290,7 @@ resource "terraform_data" "a" {{
     for pull in &pulls {
         everything += &world.forge.comments(pull.number).await.concat();
     }
-    // The mirror is left out, as it holds the repository itself.
-    let files = walkdir::WalkDir::new(world.home("planwire-data"))
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != "objects");
-    for file in files.flatten().filter(|entry| entry.file_type().is_file()) {
-        everything += &String::from_utf8_lossy(&std::fs::read(file.path()).unwrap());
-    }
+    everything += &stored_in_data_dir(world);
     for secret in ["hush-", testkit::slack::TOKEN, world.forge.token(Role::Bot)] {
         let found = everything
             .find(secret)

@@ -43,15 +43,7 @@ async fn outlets(world: &World, pulls: u64, commits: &[&str]) -> Vec<(&'static s
     {
         pages += &get(world, &path.replace("&amp;", "&")).await.1;
     }
-    // The mirror is left out, as it holds the repository itself.
-    let files = walkdir::WalkDir::new(world.home("planwire-data")).into_iter();
-    let files = files
-        .filter_entry(|entry| entry.file_name() != "objects")
-        .flatten();
-    let stored = files.filter_map(|file| std::fs::read(file.path()).ok());
-    let stored = stored
-        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-        .collect();
+    let stored = stored_in_data_dir(world);
     vec![
         ("Slack", slack),
         ("comments", comments),

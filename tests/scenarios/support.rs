@@ -201,6 +201,22 @@ pub fn setting(variable: &str, usual: u64) -> u64 {
     std::env::var(variable).map_or(usual, |number| number.parse().unwrap())
 }
 
+/// All that is in `data_dir`, except the repository itself: git's objects, and the code in the
+/// checkouts that wait for an apply.
+pub fn stored_in_data_dir(world: &World) -> String {
+    let checkouts = world.home("planwire-data/checkouts");
+    let is_repository = |entry: &walkdir::DirEntry| {
+        let is_code = entry.path().extension().is_some_and(|it| it == "tf");
+        entry.file_name() == "objects" || (is_code && entry.path().starts_with(&checkouts))
+    };
+    let files = walkdir::WalkDir::new(world.home("planwire-data")).into_iter();
+    let files = files.filter_entry(|entry| !is_repository(entry)).flatten();
+    let stored = files.filter_map(|file| std::fs::read(file.path()).ok());
+    stored
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .collect()
+}
+
 /// Prints past the test harness, which would hide it.
 pub fn report(line: &str) {
     writeln!(std::io::stderr(), "{line}").ok();

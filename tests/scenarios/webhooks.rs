@@ -203,7 +203,8 @@ async fn every_example_that_github_publishes_is_understood(world: &mut World) {
         }
     }
     let expected = "merge_group checks_requested, pull_request closed, pull_request converted_to_draft, \
-        pull_request opened, pull_request ready_for_review, pull_request reopened, pull_request synchronize, \
+        pull_request opened, pull_request ready_for_review, pull_request reopened, \
+        pull_request review_request_removed, pull_request review_requested, pull_request synchronize, \
         pull_request_review dismissed, pull_request_review submitted, pull_request_review_comment created, \
         pull_request_review_comment deleted, pull_request_review_comment edited, push -";
     assert_eq!(Vec::from_iter(read).join(", "), expected);
