@@ -206,7 +206,10 @@ pub fn setting(variable: &str, usual: u64) -> u64 {
 pub fn stored_in_data_dir(world: &World) -> String {
     let checkouts = world.home("planwire-data/checkouts");
     let is_repository = |entry: &walkdir::DirEntry| {
-        let is_code = entry.path().extension().is_some_and(|it| it == "tf" || it == "tfvars");
+        let is_code = entry
+            .path()
+            .extension()
+            .is_some_and(|it| it == "tf" || it == "tfvars");
         entry.file_name() == "objects" || (is_code && entry.path().starts_with(&checkouts))
     };
     let files = walkdir::WalkDir::new(world.home("planwire-data")).into_iter();
