@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Notifier;
-use super::incident::{Alert, AlertPlace};
+use super::alert::{Alert, AlertPlace};
 use crate::domain::IncidentId;
 use crate::domain::command::button::{About, Action};
 use crate::domain::pull::run::ProjectPlan;

@@ -3,12 +3,14 @@
 //! It runs inside the transaction that changed the state. Doing it again changes nothing, so
 //! callers need not know which messages are affected.
 
+mod alert;
 mod comment_sync;
 mod cross_posts;
 mod digest;
 mod drift;
 mod events;
 mod incident;
+mod locks;
 mod notice;
 mod pull;
 mod rollout;
@@ -19,8 +21,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::alert::{follows_alert, is_alert};
 pub use self::cross_posts::is_cross_post;
-pub use self::incident::{follows_alert, is_alert};
 pub use self::notice::Audience;
 use crate::app::repo_context::RepoContext;
 use crate::config::ChannelId;

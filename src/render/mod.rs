@@ -300,7 +300,7 @@ impl Renderer {
             // mirrored reply could hold one.
             each_text(&mut data, &|text| *text = without_signatures(text));
         }
-        self.templates.render(dialect, name, &data)
+        self.templates.render(dialect, name, data)
     }
 
     fn numbered(&self, dialect: Markup, folder: &str, text: &str, limit: usize) -> Vec<String> {

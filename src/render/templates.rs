@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use handlebars::{Handlebars, Template};
+use handlebars::{Context, Handlebars, Template};
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::escape::Markup;
 use super::helpers;
@@ -87,11 +88,12 @@ impl Templates {
 
     /// Renders a template. An override that fails gives way to the built-in wording, as a lost
     /// alert is worse than a plain one.
-    pub fn render(&self, dialect: Markup, name: &str, view: &impl Serialize) -> String {
+    pub fn render(&self, dialect: Markup, name: &str, view: Value) -> String {
+        let context = Context::from(view);
         let registries = [&self.overridden, &self.built_in]
             .into_iter()
             .filter_map(|set| set.get(dialect as usize));
-        let mut attempts = registries.map(|registry| registry.render(name, view));
+        let mut attempts = registries.map(|registry| registry.render_with_context(name, &context));
         let rendered = attempts.find_map(|text| {
             text.inspect_err(|error| tracing::error!(%error, "a template failed"))
                 .ok()

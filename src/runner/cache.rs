@@ -17,7 +17,7 @@ use crate::projects::{Catalog, GeneratedFile};
 /// A cached list is used only for a root that nothing is about to be done to. Its workspaces then
 /// only bear on the order of other projects.
 const LIFETIME: Duration = Duration::from_secs(600);
-const MAX_GENERATED: usize = 8;
+const MAX_COMMITS: usize = 8;
 
 /// The manifests that are in a checkout once the hooks have run, by path.
 pub type Generated = Vec<(String, Vec<u8>)>;
@@ -43,12 +43,30 @@ pub struct DiscoveryCache {
     last_catalog: Mutex<Option<(CatalogKey, Instant, Arc<Catalog>)>>,
     /// What the hooks generated for the latest few commits. Every pull asks about the tip of its
     /// base.
-    generated: Mutex<VecDeque<(CommitKey, Generated)>>,
+    pub generated: ByCommit<Generated>,
     /// What Terragrunt generated from the stacks of the latest few commits.
-    stack_files: Mutex<VecDeque<(CommitKey, Arc<Vec<GeneratedFile>>)>>,
+    pub stack_files: ByCommit<Arc<Vec<GeneratedFile>>>,
     /// The workspaces of each backend. The key is a digest of all that the engine was given, so
     /// that no pull can change the answer for another commit.
     workspaces: Mutex<HashMap<String, (Instant, Workspaces)>>,
+}
+
+/// A value for each of the latest few commits.
+#[derive(Default)]
+pub struct ByCommit<T>(Mutex<VecDeque<(CommitKey, T)>>);
+
+impl<T: Clone> ByCommit<T> {
+    pub fn get(&self, key: &CommitKey) -> Option<T> {
+        let all = self.0.lock();
+        let (_, value) = all.iter().find(|(known, _)| known == key)?;
+        Some(value.clone())
+    }
+
+    pub fn insert(&self, key: CommitKey, value: T) {
+        let mut all = self.0.lock();
+        all.push_front((key, value));
+        all.truncate(MAX_COMMITS);
+    }
 }
 
 impl CommitKey {
@@ -70,33 +88,6 @@ impl DiscoveryCache {
 
     pub fn set_catalog(&self, key: CatalogKey, catalog: Arc<Catalog>) {
         *self.last_catalog.lock() = Some((key, Instant::now(), catalog));
-    }
-
-    pub fn generated(&self, key: &CommitKey) -> Option<Generated> {
-        self.generated
-            .lock()
-            .iter()
-            .find(|(known, _)| known == key)
-            .map(|(_, generated)| generated.clone())
-    }
-
-    pub fn set_generated(&self, key: CommitKey, generated: Generated) {
-        let mut all = self.generated.lock();
-        all.push_front((key, generated));
-        all.truncate(MAX_GENERATED);
-    }
-
-    pub fn stack_files(&self, key: &CommitKey) -> Option<Arc<Vec<GeneratedFile>>> {
-        let all = self.stack_files.lock();
-        all.iter()
-            .find(|(known, _)| known == key)
-            .map(|(_, files)| files.clone())
-    }
-
-    pub fn set_stack_files(&self, key: CommitKey, files: Arc<Vec<GeneratedFile>>) {
-        let mut all = self.stack_files.lock();
-        all.push_front((key, files));
-        all.truncate(MAX_GENERATED);
     }
 
     pub fn workspaces(&self, digest: &str) -> Option<Workspaces> {

@@ -87,6 +87,7 @@ impl CheckoutPool {
             _ => Checkout::create(&root, objects, commit).await?,
         };
         let folder = RunFolder::create_in(&self.root)?;
+        // The copy's time has to be later than that of every file, or those would count as changed.
         tokio::time::sleep(TICK).await;
         tokio::fs::copy(checkout.index(), folder.path().join(INDEX)).await?;
         let record = Record {

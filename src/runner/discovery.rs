@@ -17,7 +17,7 @@ use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
 use crate::domain::pull::run_context::RunContext;
 use crate::git::{Assessment, Contents, Difference, Missing, Needs, explain};
-use crate::projects::{Catalog, DiscoveryOptions, Impact, Manifest, ManifestError, Tree, Trees};
+use crate::projects::{Catalog, DiscoveryOptions, Impact, Manifest, ManifestError, Tree};
 
 /// A result whose inner error is the repository's fault, so that trying again would not mend it.
 pub type RepoResult<T> = Result<Result<T, ManifestError>>;
@@ -211,35 +211,6 @@ impl RepoRunner<'_> {
         Ok(spawn_blocking(move || Catalog::discover(&tree)).await?)
     }
 
-    /// Adds the backends' workspaces to both trees. Both commits use the same answer from a
-    /// backend, so that a workspace is never taken for one that the change adds or removes.
-    async fn with_workspaces_in_both(
-        self,
-        trees: Trees,
-        run_context: &RunContext,
-    ) -> Result<Trees> {
-        let Trees {
-            mut before,
-            after,
-            changed,
-        } = trees;
-        let after = self
-            .with_workspaces(after, run_context, Relist::AffectedBy(changed.clone()))
-            .await?;
-        before
-            .options
-            .workspaces
-            .clone_from(&after.options.workspaces);
-        let before = self
-            .with_workspaces(before, run_context, Relist::None)
-            .await?;
-        Ok(Trees {
-            before,
-            after,
-            changed,
-        })
-    }
-
     /// Adds a checkout's submodules and LFS files. `pull` is the one that it is for.
     pub async fn complete(
         self,
@@ -281,42 +252,24 @@ impl RepoRunner<'_> {
             .generated_at(&earlier_context, run_context.pull.as_ref())
             .await?
             .unwrap_or_default();
-        let trees = difference.trees.and_then(
-            |Trees {
-                 before,
-                 after,
-                 changed,
-             }| {
-                Ok(Trees {
-                    before: before.overlaid(&earlier),
-                    after: after.overlaid(&later?),
-                    changed,
-                })
-            },
-        );
-        difference.trees = match trees {
-            Ok(Trees {
-                before,
-                after,
-                changed,
-            }) => {
-                let earlier_site = Site::New(&earlier_context, run_context.pull.as_ref());
-                let (before, _) = self.with_stacks(before, earlier_site).await?;
-                let (after, generated) = self.with_stacks(after, later_site).await?;
-                match generated {
-                    Ok(()) => Ok(self
-                        .with_workspaces_in_both(
-                            Trees {
-                                before,
-                                after,
-                                changed,
-                            },
-                            run_context,
-                        )
-                        .await?),
-                    Err(error) => Err(error),
-                }
+        let (mut trees, later) = match (difference.trees, later) {
+            (Ok(trees), Ok(later)) => (trees, later),
+            (Err(error), _) | (_, Err(error)) => {
+                difference.trees = Err(error);
+                return Ok(difference);
             }
+        };
+        let earlier_site = Site::New(&earlier_context, run_context.pull.as_ref());
+        let (before, _) = self
+            .with_stacks(trees.before.overlaid(&earlier), earlier_site)
+            .await?;
+        let (after, generated) = self
+            .with_stacks(trees.after.overlaid(&later), later_site)
+            .await?;
+        trees.before = before;
+        trees.after = after;
+        difference.trees = match generated {
+            Ok(()) => Ok(self.with_workspaces_in_both(trees, run_context).await?),
             Err(error) => Err(error),
         };
         Ok(difference)
@@ -336,7 +289,7 @@ impl RepoRunner<'_> {
             return Ok(Ok(Generated::new()));
         }
         let key = CommitKey::of(run_context, &run_context.commit);
-        if let Some(generated) = self.runner.discovered.generated(&key) {
+        if let Some(generated) = self.runner.discovered.generated.get(&key) {
             return Ok(Ok(generated));
         }
         let clean = self
@@ -347,7 +300,10 @@ impl RepoRunner<'_> {
         if contents.missing.is_empty()
             && let Ok(generated) = &generated
         {
-            self.runner.discovered.set_generated(key, generated.clone());
+            self.runner
+                .discovered
+                .generated
+                .insert(key, generated.clone());
         }
         Ok(generated)
     }

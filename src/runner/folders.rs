@@ -80,12 +80,12 @@ impl RunFolders {
         };
         if !has_room(RESERVES_FOR_A_POOL)? {
             self.checkouts.iter().for_each(|pool| pool.delete_idle());
+            ensure!(
+                has_room(1)?,
+                "the server's disk is full: `data_dir` has less than {} MiB free",
+                self.reserve_mib
+            );
         }
-        ensure!(
-            has_room(1)?,
-            "the server's disk is full: `data_dir` has less than {} MiB free",
-            self.reserve_mib
-        );
         RunFolder::create_in(&parent)
     }
 }

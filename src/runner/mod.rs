@@ -11,9 +11,10 @@
 
 mod attempts;
 mod cache;
-pub mod checkout;
+mod checkout;
 mod checkout_pool;
 mod context;
+mod digests;
 mod discovery;
 mod fetcher;
 mod folders;

@@ -16,7 +16,7 @@ use super::sandbox;
 use super::tokens::Grant;
 use crate::config::{RunnerKind, RunnerSettings};
 use crate::domain::plan::policy::{Policy, PolicyCheck};
-use crate::domain::pull::run_context::{Purpose, RunContext};
+use crate::domain::pull::run_context::RunContext;
 use crate::engine::{HashedPath, Sandbox};
 
 impl Runner {
@@ -61,10 +61,6 @@ impl RepoRunner<'_> {
     pub fn work(self, request: PlanRequest, code: Code) -> Work {
         let setup = self.setup(&request);
         let key = &request.project.key;
-        let variables = match request.run_context.purpose {
-            Purpose::Speculative => self.config.plan_env(key),
-            Purpose::ForApply => self.config.apply_env(key),
-        };
         let (hooks, has_stacks) = match &code {
             Code::Commit { stacks, .. } => {
                 (self.before_hooks(&request.run_context), !stacks.is_empty())
@@ -80,7 +76,7 @@ impl RepoRunner<'_> {
             ..policy.check()
         };
         Work {
-            credentials: credentials(variables, self.grant_for(&request)),
+            credentials: credentials(self.variables_for(&request), self.grant_for(&request)),
             hook_credentials: (has_stacks || !hooks.is_empty()).then(for_hooks),
             hooks,
             key: self

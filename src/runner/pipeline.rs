@@ -12,14 +12,14 @@ use tokio_util::sync::CancellationToken;
 use super::folders::RunFolders;
 use super::log::Log;
 use super::request::PlanRequest;
-use super::retries::with_retries;
+use super::retries::{retry_at_default_parallelism, with_retries};
 use super::run_times::RunTimes;
 use super::slots::Slots;
 use super::tokens::{TokenFolder, TokenSource};
 use super::watch::watching;
 use super::workdir::Workdir;
 use crate::domain::plan::policy::PolicyCheck;
-use crate::domain::plan::{Class, PlanKey, ServerVariables};
+use crate::domain::plan::{PlanKey, ServerVariables};
 use crate::domain::project::Workspaces;
 use crate::domain::project::volatile::VolatilePath;
 use crate::domain::pull::run_context::Purpose;
@@ -143,15 +143,8 @@ impl Pipeline {
             true => with_retries(cancel, try_once).await?,
             false => try_once(false).await?,
         };
-        // There is no list of all the ways in which a service can refuse so many calls at once.
-        let report = &planned.outcome.report;
-        if request.raises_parallelism
-            && report.class == Class::Failed
-            && !report.was_retried
-            && began.elapsed() < setup.limits.plan_time
-        {
-            planned = try_once(true).await?;
-            planned.outcome.report.was_retried = planned.saved.is_some();
+        if request.raises_parallelism && began.elapsed() < setup.limits.plan_time {
+            planned = retry_at_default_parallelism(planned, || try_once(true)).await?;
         }
         if request.run.is_some() && !cancel.is_cancelled() {
             self.run_times

@@ -41,3 +41,22 @@ where
     }
     Ok(planned)
 }
+
+/// Tries once more if a plan at a raised parallelism has failed, whatever its error. There is no
+/// list of all the ways in which a service can refuse so many calls at once.
+pub(super) async fn retry_at_default_parallelism<F>(
+    planned: Planned,
+    try_again: impl FnOnce() -> F,
+) -> Result<Planned>
+where
+    F: Future<Output = Result<Planned>>,
+{
+    let report = &planned.outcome.report;
+    if report.class != Class::Failed || report.was_retried {
+        return Ok(planned);
+    }
+    let mut planned = try_again().await?;
+    // If this has failed too, the parallelism was not the cause.
+    planned.outcome.report.was_retried = planned.saved.is_some();
+    Ok(planned)
+}

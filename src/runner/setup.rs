@@ -1,10 +1,11 @@
 //! Looks up in the settings what a project's runs get: credentials, limits, the workflow and the
 //! policies.
 
-use std::fmt::Debug;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use secrecy::SecretString;
 
 use super::context::RepoRunner;
 use super::log::Log;
@@ -20,7 +21,6 @@ use crate::domain::project::workflow::Workflow;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::run_context::Purpose;
 use crate::domain::signed_url::RunRef;
-use crate::engine;
 use crate::engine::{CustomWorkflow, Environment, Planned, RunLimits, Task};
 
 impl<'a> RepoRunner<'a> {
@@ -46,10 +46,7 @@ impl<'a> RepoRunner<'a> {
         let workflow = self
             .config
             .workflow_for(&request.project, &settings.workflows);
-        let environment = match request.run_context.purpose {
-            Purpose::Speculative => self.plan_environment(key),
-            Purpose::ForApply => self.apply_environment(key),
-        };
+        let environment = self.runner.environment.with(&self.variables_for(request));
         let plan_key = self.runner.keys.with_id(request.key_id.as_deref());
         ProjectSetup {
             workflow: workflow.map(|workflow| workflow.map(custom)),
@@ -69,6 +66,14 @@ impl<'a> RepoRunner<'a> {
             policies: self.policy_checks(key).filter(|_| request.checks_policies),
             log: request.run.clone().and_then(|run| self.log(run, key)),
             token: self.token_source(self.grant_for(request)),
+        }
+    }
+
+    /// Returns the project's `plan_env`, or its `apply_env` if the plan is for an apply.
+    pub(super) fn variables_for(self, request: &PlanRequest) -> BTreeMap<String, SecretString> {
+        match request.run_context.purpose {
+            Purpose::Speculative => self.config.plan_env(&request.project.key),
+            Purpose::ForApply => self.config.apply_env(&request.project.key),
         }
     }
 
@@ -124,7 +129,7 @@ impl<'a> RepoRunner<'a> {
         self.runner.environment.with(&self.config.plan_env(project))
     }
 
-    fn apply_environment(self, project: &ProjectKey) -> Environment {
+    pub(super) fn apply_environment(self, project: &ProjectKey) -> Environment {
         self.runner
             .environment
             .with(&self.config.apply_env(project))
@@ -159,79 +164,6 @@ impl<'a> RepoRunner<'a> {
             .is_none_or(|sandbox| sandbox.lets_write(path))
     }
 
-    /// Returns a digest that two projects share only if their plans get the same variables. No
-    /// two get the same OIDC token.
-    pub(super) fn plan_env_digest(self, project: &ProjectKey) -> String {
-        let subject = self.runner.settings.oidc.as_ref().map(|_| project);
-        self.digest(subject, &self.plan_environment(project))
-    }
-
-    /// Returns a digest that two projects share only if their plans and their applies get the same
-    /// variables.
-    pub(super) fn apply_env_digest(self, project: &ProjectKey) -> String {
-        self.digest(
-            self.plan_env_digest(project),
-            &self.apply_environment(project),
-        )
-    }
-
-    /// Returns a digest of all that decides what a plan of the project can reach.
-    pub(super) fn credentials_digest(self, project: &Project) -> String {
-        let workflow = self
-            .config
-            .workflow_for(project, &self.runner.settings.workflows);
-        self.digest(
-            (workflow, self.grant(project, None)),
-            &self.plan_environment(&project.key),
-        )
-    }
-
-    /// Returns a text that changes when an installed program or one of the repository's policies
-    /// does.
-    pub fn tools_fingerprint(self) -> String {
-        let pipeline = &self.runner.pipeline;
-        let mut fingerprint = pipeline.engines.stamp();
-        fingerprint += &engine::fingerprint_of_installed(
-            [&pipeline.terragrunt, &pipeline.conftest]
-                .into_iter()
-                .flatten(),
-        );
-        for policy in &self.config.policies {
-            fingerprint += &format!(
-                "{:?}{}",
-                policy.identity(),
-                engine::fingerprint_of_policy(&policy.path)
-            );
-        }
-        fingerprint
-    }
-
-    /// Returns a digest of all that a pull's plan of the project is made from.
-    pub fn inputs_digest(self, project: &Project, files: &str, tools: &str) -> String {
-        let for_applies = self.digest((), &self.apply_environment(&project.key));
-        let inputs = (
-            env!("CARGO_PKG_VERSION"),
-            files,
-            tools,
-            for_applies,
-            self.config.volatile(project),
-            self.grant(project, None),
-            self.remote(&project.key).map(|runner| &runner.name),
-        );
-        self.digest(inputs, &self.plan_environment(&project.key))
-    }
-
-    /// Returns a digest of `facts` and the environment. It is keyed with the plan key, as the
-    /// environment has secrets.
-    fn digest(self, facts: impl Debug, environment: &Environment) -> String {
-        self.runner.keys.current.hash(&format!(
-            "{facts:?}{:?}",
-            Vec::from_iter(environment.variables())
-        ))
-    }
-}
-
-impl<'a> RepoRunner<'a> {
     /// Returns a project's log. `None` if the server has no pages that would show it.
     pub fn log(self, run: RunRef, project: &ProjectKey) -> Option<Log<'a>> {
         self.runner.settings.public_url.as_ref()?;

@@ -13,8 +13,7 @@ use crate::domain::pull::TrackedPull;
 use crate::domain::pull::run_context::RunContext;
 use crate::engine::generate_stacks;
 use crate::engine::output::transient::is_transient;
-use crate::projects::Tree;
-use crate::projects::{GeneratedFile, ManifestError, Stack, stacks_to_generate};
+use crate::projects::{GeneratedFile, ManifestError, Stack, Tree, stacks_to_generate};
 
 type Generation = Result<Arc<Vec<GeneratedFile>>, ManifestError>;
 
@@ -80,7 +79,7 @@ impl RepoRunner<'_> {
         stacks: &[Stack],
     ) -> Result<Generation> {
         let key = CommitKey::of(run_context, &run_context.commit);
-        if let Some(files) = self.runner.discovered.stack_files(&key) {
+        if let Some(files) = self.runner.discovered.stack_files.get(&key) {
             return Ok(Ok(files));
         }
         let clean = self
@@ -92,7 +91,10 @@ impl RepoRunner<'_> {
         }
         let generated = self.generate_stacks(&workdir, stacks).await?;
         if let (Ok(files), []) = (&generated, &contents.missing[..]) {
-            self.runner.discovered.set_stack_files(key, files.clone());
+            self.runner
+                .discovered
+                .stack_files
+                .insert(key, files.clone());
         }
         Ok(generated)
     }

@@ -11,7 +11,7 @@ use super::request::PlanRequest;
 use super::workdir::Workdir;
 use crate::domain::project::{Project, Workspaces};
 use crate::domain::pull::run_context::{Purpose, RunContext};
-use crate::projects::{Catalog, Tree, roots_to_list};
+use crate::projects::{Catalog, Tree, Trees, roots_to_list};
 
 /// The roots whose backends are asked again, even if their answers are in the cache.
 pub enum Relist {
@@ -54,6 +54,35 @@ impl RepoRunner<'_> {
             .await?;
         tree.options.workspaces.extend(listings);
         Ok(tree)
+    }
+
+    /// Adds the backends' workspaces to both trees. Both commits use the same answer from a
+    /// backend, so that a workspace is never taken for one that the change adds or removes.
+    pub(super) async fn with_workspaces_in_both(
+        self,
+        trees: Trees,
+        run_context: &RunContext,
+    ) -> Result<Trees> {
+        let Trees {
+            mut before,
+            after,
+            changed,
+        } = trees;
+        let after = self
+            .with_workspaces(after, run_context, Relist::AffectedBy(changed.clone()))
+            .await?;
+        before
+            .options
+            .workspaces
+            .clone_from(&after.options.workspaces);
+        let before = self
+            .with_workspaces(before, run_context, Relist::None)
+            .await?;
+        Ok(Trees {
+            before,
+            after,
+            changed,
+        })
     }
 
     async fn list(

@@ -195,11 +195,7 @@ impl RepoTx<'_> {
 
     /// Opens an incident, and queues the job that sees to its reminders.
     async fn open(&mut self, subject: &Subject) -> Result<Incident> {
-        self.tx
-            .enqueue(&Job::Sweep {
-                repo: self.repo.name.clone(),
-            })
-            .await?;
+        self.queue_sweep().await?;
         self.tx.open_incident(&self.repo.id, subject).await
     }
 

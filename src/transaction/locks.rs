@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::RepoTx;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
-use crate::domain::queue::job::Job;
 use crate::domain::rollout::holder::{Holder, LockKind};
 use crate::domain::rollout::lock::{Lock, grant};
 use crate::domain::rollout::schedule::next_states;
@@ -78,8 +77,7 @@ impl RepoTx<'_> {
                     &notice,
                 )
                 .await?;
-            let repo = self.repo.name.clone();
-            self.tx.enqueue(&Job::Sweep { repo }).await?;
+            self.queue_sweep().await?;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 mod follow_ups;
 mod incidents;
 mod locks;
+mod outcomes;
 mod removals;
 mod scheduler;
 
@@ -16,6 +17,7 @@ use anyhow::{Result, ensure};
 
 use crate::app::repo_context::RepoContext;
 use crate::domain::pull::{Repo, TrackedPull};
+use crate::domain::queue::job::Job;
 use crate::domain::rollout::incident::IncidentEvent;
 use crate::domain::rollout::target::Target;
 use crate::domain::{PullId, RolloutId};
@@ -136,6 +138,12 @@ impl<'a> RepoTx<'a> {
     pub async fn notify_of_old_head(&mut self, tracked: &TrackedPull) -> Result<()> {
         let summary = self.queries().pull_summary(tracked).await?;
         self.notify().pull(tracked, &summary).await
+    }
+
+    /// Queues the job that sees to the repository's timers, as one of them may have been set.
+    pub async fn queue_sweep(&mut self) -> Result<()> {
+        let repo = self.repo.name.clone();
+        self.tx.enqueue(&Job::Sweep { repo }).await
     }
 
     pub async fn save_repo(&mut self, repo: &Repo) -> Result<()> {

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::Planning;
 use crate::domain::plan::Class;
 use crate::domain::project::Project;
-use crate::domain::pull::run::Run;
 use crate::domain::pull::run::early_plan::EarlyPlan;
 use crate::domain::queue::fair_queue::{RunPriority, Waiter};
 use crate::engine::Task;
@@ -74,11 +73,7 @@ impl Planning<'_> {
             .outcome;
         if outcome.report.class != Class::Failed {
             let early = EarlyPlan::of(&project.key, &outcome.report);
-            let add = |run: &mut Run| {
-                run.early_plans.retain(|it| it.project != early.project);
-                run.early_plans.push(early);
-            };
-            self.update(add, None).await?;
+            self.update(|run| run.early_plans.push(early), None).await?;
         }
         Ok(())
     }

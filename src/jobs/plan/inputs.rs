@@ -83,13 +83,9 @@ pub async fn create_plans(
             .filter(|(it, inputs)| it.stands_for(inputs, tx.now, reuse_for))
             .map(|(it, _)| &it.plan);
         let id = tx.add_plan(Some(&run.id), project).await?;
-        match (
-            kept.get(&project.key)
-                .copied()
-                .or(reused)
-                .filter(|earlier| earlier.project == *project && !is_needed_afresh(earlier)),
-            inputs,
-        ) {
+        let earlier = kept.get(&project.key).copied().or(reused);
+        let earlier = earlier.filter(|it| it.project == *project && !is_needed_afresh(it));
+        match (earlier, inputs) {
             (Some(earlier), _) => tx.copy_plan(&earlier.id, &id).await?,
             (None, Some(inputs)) => tx.set_inputs(&id, project, inputs).await?,
             (None, None) => {}

@@ -109,7 +109,10 @@ impl Planning<'_> {
                     continue;
                 };
                 room -= usize::from(ordinary.is_none());
-                let planning = self.plan_ahead(project, ordinary, inputs, workdirs);
+                // This future is large, so it is made only when the project's turn comes.
+                let planning = async move {
+                    Box::pin(self.plan_ahead(project, ordinary, inputs, workdirs)).await
+                };
                 work.push((project.name.as_str(), planning));
             }
             let parallelism = self.parallelism(layer.iter().map(|(_, project)| project));

@@ -4,6 +4,7 @@ mod early_plan;
 mod inputs;
 mod look_ahead;
 mod orphans;
+mod progress;
 mod projects;
 mod skipped;
 
@@ -16,15 +17,12 @@ use tokio_util::sync::CancellationToken;
 use self::inputs::{Expected, PlanInput};
 use super::hooks;
 use crate::app::repo_context::RepoContext;
+use crate::domain::plan::engine_args;
 use crate::domain::plan::last_plan::LastPlan;
-use crate::domain::plan::{Class, engine_args};
-use crate::domain::project::{Project, ProjectKey};
-use crate::domain::pull::Repo;
-use crate::domain::pull::run::{Problem, ProjectPlan, Run, RunScope, RunState};
+use crate::domain::project::ProjectKey;
+use crate::domain::pull::run::{Problem, Run, RunScope, RunState};
 use crate::domain::pull::run_context::RunContext;
 use crate::domain::queue::job::Job;
-use crate::domain::rollout::holder::LockKind;
-use crate::domain::rollout::lock::Lock;
 use crate::domain::{PullId, RunId, Timestamp};
 use crate::git::{Assessment, Difference};
 use crate::notify::Audience;
@@ -32,7 +30,6 @@ use crate::projects::Impact;
 use crate::runner::{
     Conflicts, RepoResult, RepoRunner, SharedWorkdir, SharedWorkdirs, Source, Workdir, watching,
 };
-use crate::transaction::RepoTx;
 
 /// A fault is shown on the pull once it has outlasted this many retries.
 const MAX_RETRIES: u32 = 2;
@@ -168,28 +165,19 @@ impl Planning<'_> {
         };
 
         let most = app.settings.limits.projects_per_pull.get();
-        let (
-            problem,
-            Impact {
-                affected,
-                removed,
-                changed_files,
-                digests,
-                unhonoured,
-                catalog,
-                stacks,
-            },
-        ) = match found {
-            Ok(Impact { affected, .. }) if affected.len() > most => {
-                let message = format!(
-                    "it affects {} projects, and limits.projects_per_pull is {most}",
-                    affected.len()
-                );
-                (Some(Problem::TooLarge { message }), Impact::default())
-            }
-            Ok(impact) => (None, impact),
-            Err(problem) => (Some(problem), Impact::default()),
+        let (impact, problem) = match found.and_then(|impact| within_limit(impact, most)) {
+            Ok(impact) => (impact, None),
+            Err(problem) => (Impact::default(), Some(problem)),
         };
+        let Impact {
+            affected,
+            removed,
+            changed_files,
+            digests,
+            unhonoured,
+            catalog,
+            stacks,
+        } = impact;
         let files = Some(changed_files)
             .filter(|files| self.ctx.config.no_op().is_some() && files.len() <= MAX_FILES_KEPT);
         let (affected, skipped) = self.filter_projects(affected, unhonoured).await?;
@@ -306,81 +294,20 @@ impl Planning<'_> {
         }
     }
 
-    /// Changes the run, unless it has been stopped. With `expected`, its plans start afresh, and
-    /// are returned.
-    async fn update(
-        &self,
-        change: impl FnOnce(&mut Run),
-        expected: Option<&Expected<'_>>,
-    ) -> Result<Vec<ProjectPlan>> {
-        let (mut tx, repo) = self.ctx.lock().await?;
-        let mut run = tx.run(&self.run.id).await?;
-        let mut plans = Vec::new();
-        if run.state != RunState::Planning {
-            return Ok(plans);
-        }
-        change(&mut run);
-        tx.save_run(&run).await?;
-        if let Some(expected) = expected {
-            inputs::create_plans(
-                &mut tx,
-                self.pull,
-                &run,
-                expected,
-                self.ctx.app.settings.engine.reuse_for.0,
-            )
-            .await?;
-            plans = tx.results(&run).await?.plans;
-        }
-        let moves_locks =
-            (expected.is_some() || run.state == RunState::Planned) && self.may_lock(&repo);
-        self.publish(&mut tx, &run, moves_locks).await?;
-        tx.commit().await?;
-        Ok(plans)
-    }
-
-    fn may_lock(&self, repo: &Repo) -> bool {
-        let is_next = self
-            .run_context
-            .pull
-            .as_ref()
-            .is_some_and(|it| it.pull.parent_branch() == repo.apply_branch);
-        is_next && !self.run.is_aside() && self.run.base_branch == repo.apply_branch
-    }
-
-    /// Has the run shown as it stands. With `moves_locks`, the pull also queues for each project
-    /// that is not known to be clean, and frees the others.
-    async fn publish(&self, tx: &mut RepoTx<'_>, run: &Run, moves_locks: bool) -> Result<()> {
-        let tracked = tx.pull(self.pull).await?;
-        if run.is_aside() {
-            return tx.notify().aside(&tracked, run).await;
-        }
-        tx.refresh_pull(&tracked.id);
-        if !moves_locks {
-            return Ok(());
-        }
-        let plans = tx.results(run).await?.plans;
-        let unsettled = plans
-            .iter()
-            .filter(|plan| plan.class() != Some(Class::Clean))
-            .map(|plan| &plan.project);
-        let wanted: Vec<&Project> = unsettled
-            .filter(|project| self.ctx.config.locks_on_plan(project))
-            .collect();
-        let is_for_a_plan =
-            |lock: &Lock| lock.is_of(&tracked.id) && lock.holder.kind == LockKind::Planned;
-        let wanted = tx
-            .queue_for_locks(&tracked, &wanted, LockKind::Planned, &tracked.pull.author)
-            .await?;
-        let is_done =
-            |lock: &Lock| is_for_a_plan(lock) && !wanted.iter().any(|project| lock.covers(project));
-        tx.release_locks_of(&tracked.id, is_done).await
-    }
-
     async fn cancel_if_stopped(&self) {
         let run = async { self.ctx.read().await?.run(&self.run.id).await }.await;
         if run.is_ok_and(|run| !matches!(run.state, RunState::Planning | RunState::Planned)) {
             self.cancel.cancel();
         }
     }
+}
+
+fn within_limit(impact: Impact, most: usize) -> Result<Impact, Problem> {
+    let count = impact.affected.len();
+    if count > most {
+        let message =
+            format!("it affects {count} projects, and limits.projects_per_pull is {most}");
+        return Err(Problem::TooLarge { message });
+    }
+    Ok(impact)
 }

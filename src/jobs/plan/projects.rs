@@ -43,7 +43,10 @@ impl Planning<'_> {
         );
         let work = to_make.iter().zip(shared).enumerate();
         let work = work.map(|(place, (plan, shared))| {
-            let full = Box::pin(self.plan_project(plan, plans.len(), workdirs, shared));
+            // This future is large, so it is made only when the project's turn comes.
+            let full = async move {
+                Box::pin(self.plan_project(plan, plans.len(), workdirs, shared)).await
+            };
             // Each early plan takes a slot that this run would otherwise leave idle.
             let slots = self.runner().parallelism(&plan.project.key).get();
             let has_idle_slot = to_make.len() + place < slots;
