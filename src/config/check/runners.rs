@@ -36,12 +36,6 @@ pub(super) fn check(settings: &Settings) -> Result<(), ConfigError> {
             "projects",
             r#"list its projects, or write ["**"] for all"#,
         )?;
-        let repos = runner.repos.iter().flatten().map(|glob| glob.as_str());
-        check(
-            repos.into_iter().all(|glob| glob == glob.to_lowercase()),
-            "repos",
-            "write the names in small letters",
-        )?;
         check(
             !runner.start_timeout.0.is_zero(),
             "start_timeout",
