@@ -1,6 +1,6 @@
 //! Checks `runner_url`, and each `[[runner]]`.
 
-use super::{ConfigError, PRIVATE_URL, require};
+use super::{ConfigError, NOT_ZERO, PRIVATE_URL, require};
 use crate::config::{RunnerKind, RunnerSettings, Settings};
 
 pub(super) fn check(settings: &Settings) -> Result<(), ConfigError> {
@@ -36,11 +36,7 @@ pub(super) fn check(settings: &Settings) -> Result<(), ConfigError> {
             "projects",
             r#"list its projects, or write ["**"] for all"#,
         )?;
-        check(
-            !runner.start_timeout.0.is_zero(),
-            "start_timeout",
-            "it must be longer than zero",
-        )?;
+        check(!runner.start_timeout.0.is_zero(), "start_timeout", NOT_ZERO)?;
         for (key, kind, is_required, is_set) in keys_of_kinds(runner) {
             let is_own = kind == runner.kind;
             check(
