@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use super::values::Interval;
+use super::values::{Interval, count};
 
 const DAY: u64 = 24 * 3600;
 
@@ -31,13 +31,12 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let count = |number| NonZeroUsize::new(number).unwrap_or(NonZeroUsize::MIN);
         Self {
             plan_time: Interval::seconds::<3600>(),
             apply_time: Interval::seconds::<{ 6 * 3600 }>(),
-            engine_output_mib: count(256),
-            projects_per_pull: count(2_000),
-            commands_per_minute: count(60),
+            engine_output_mib: count::<256>(),
+            projects_per_pull: count::<2_000>(),
+            commands_per_minute: count::<60>(),
             free_disk_mib: 64,
             keep_history: Interval::seconds::<{ 90 * DAY }>(),
             keep_audit: Interval::seconds::<{ 365 * DAY }>(),

@@ -105,7 +105,7 @@ pub struct Settings {
     pub users: Vec<UserSettings>,
     #[serde(default, rename = "workflow")]
     pub workflows: BTreeMap<String, Workflow>,
-    /// Those that these were read from.
+    /// The settings file, and each file that a `${…}` in it has read.
     #[serde(skip)]
     files: Vec<PathBuf>,
     /// The variables of the environment that an `apply_env` reads.

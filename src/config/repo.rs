@@ -193,7 +193,7 @@ impl RepoSettings {
 
     /// Whether Planwire applies this project. In shadow mode, it applies only those under `live`.
     pub fn is_live(&self, project: &ProjectKey) -> bool {
-        !self.is_shadow() || self.live.iter().any(|glob| glob.matches_project(project))
+        !self.is_shadow() || is_listed(&self.live, project)
     }
 
     pub fn has_live_projects(&self) -> bool {
@@ -239,24 +239,22 @@ impl RepoSettings {
     }
 
     pub fn watches_for_drift(&self, project: &ProjectKey) -> bool {
-        let is_listed = |globs: &Vec<Glob>| globs.iter().any(|glob| glob.matches_project(project));
         self.drift_every.is_some()
             && self.is_live(project)
-            && self.drift_projects.as_ref().is_none_or(is_listed)
+            && self
+                .drift_projects
+                .as_ref()
+                .is_none_or(|globs| is_listed(globs, project))
     }
 
     /// Whether any destroy or replacement in this project is held, even if it was reviewed.
     pub fn confirms_destroys(&self, project: &ProjectKey) -> bool {
-        self.confirm_destroys
-            .iter()
-            .any(|glob| glob.matches_project(project))
+        is_listed(&self.confirm_destroys, project)
     }
 
     /// Whether whoever caused a held destroy may confirm it too.
     pub fn lets_one_confirm(&self, project: &ProjectKey) -> bool {
-        self.self_confirm
-            .iter()
-            .any(|glob| glob.matches_project(project))
+        is_listed(&self.self_confirm, project)
     }
 
     /// Returns the time of day of the digest of no-op pulls, if there is one.
@@ -331,6 +329,10 @@ impl RepoSettings {
             .chain(variables_for(&self.apply_env, project))
             .collect()
     }
+}
+
+fn is_listed(globs: &[Glob], project: &ProjectKey) -> bool {
+    globs.iter().any(|glob| glob.matches_project(project))
 }
 
 fn variables_for(

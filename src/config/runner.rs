@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::values::{Interval, Secret};
+use super::values::{Interval, Secret, count};
 use crate::domain::project::ProjectKey;
 use crate::domain::project::glob::Glob;
 use crate::domain::pull::RepoName;
@@ -54,8 +54,4 @@ impl RunnerSettings {
                 .iter()
                 .any(|glob| glob.matches_project(project))
     }
-}
-
-fn count<const N: usize>() -> NonZeroUsize {
-    NonZeroUsize::new(N).unwrap_or(NonZeroUsize::MIN)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use base64::Engine;
@@ -71,6 +72,11 @@ impl<'de> Deserialize<'de> for Interval {
             r#"write a time of up to a year, in quotes and with its unit, such as "30s" or "5m""#;
         parsed.map(Self).ok_or_else(|| D::Error::custom(advice))
     }
+}
+
+/// Returns `N`, as the default of a setting that must be above zero.
+pub fn count<const N: usize>() -> NonZeroUsize {
+    NonZeroUsize::new(N).unwrap_or(NonZeroUsize::MIN)
 }
 
 /// An HTTP or HTTPS URL, with no credentials, query, fragment or trailing slash.

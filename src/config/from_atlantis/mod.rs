@@ -10,7 +10,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::file::{File, Policies, Repo};
@@ -20,7 +20,6 @@ use super::load::parse;
 use crate::domain::project::config::{Override, Requirement};
 use crate::domain::project::version;
 use crate::projects::read_yaml;
-use serde::Deserialize;
 
 const HEAD: &str = r#"# It starts in shadow mode, beside Atlantis. To take over, remove each `mode`.
 
@@ -35,6 +34,7 @@ download = true
 # The engine inherits only what is named here, as in ["AWS_*"].
 pass_env = []
 "#;
+/// The differences from Atlantis that hold whatever its settings are.
 const ALWAYS: [&str; 2] = [
     "Engines, steps and hooks inherit only the variables in `engine.pass_env`, and write only to their checkout, $TMPDIR \
      and `engine.writable`",
@@ -397,6 +397,8 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Writes a list of steps or hooks, one to a line. Unlike `put`, it leaves `${` as it is, as
+    /// scripts are never expanded.
     fn put_scripts(&mut self, key: &str, list: &Value) -> Result<()> {
         let Some(items) = list.as_array().filter(|items| !items.is_empty()) else {
             return Ok(());
@@ -408,6 +410,7 @@ impl Writer<'_> {
         Ok(writeln!(self.toml, "]")?)
     }
 
+    /// Reports each key with no equivalent that asks for something. `place` is the keys' prefix.
     fn pass_over<'k>(
         &mut self,
         place: &str,

@@ -20,6 +20,7 @@ pub struct DatabaseSettings {
     #[serde(default = "default_data_dir")]
     pub data_dir: PathBuf,
     pub database_url: Option<Secret>,
+    /// `load_database` leaves this at its default, as it reads only the `KEYS`.
     #[serde(default = "Interval::seconds::<60>")]
     pub lease_time: Interval,
 }
