@@ -29,6 +29,13 @@ fn variables(pairs: &[(&str, &str)]) -> Variables {
 }
 
 #[test]
+fn an_empty_file_variable_counts_as_not_set() {
+    let variables = [("SLACK_BOT_TOKEN_FILE".to_owned(), String::new())].into();
+    let message = parse(FILE, &variables).unwrap_err().message;
+    assert!(message.contains("SLACK_BOT_TOKEN is not set"), "{message}");
+}
+
+#[test]
 fn a_mistake_names_its_line_key_and_fix() {
     let cases = [
         (

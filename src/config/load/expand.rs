@@ -135,7 +135,10 @@ impl<'a> Expansion<'a> {
         if let Some(file) = name.strip_prefix("file:") {
             return self.contents_of(file);
         }
-        match (variables.get(name), variables.get(&file_variable(name))) {
+        let file = variables
+            .get(&file_variable(name))
+            .filter(|file| !file.is_empty());
+        match (variables.get(name), file) {
             (Some(value), _) => Ok(value.clone()),
             // The error names the variable and not the path, in case the secret itself was put
             // there by mistake.
