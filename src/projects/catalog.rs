@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sha2::{Digest, Sha256};
-
 use super::change::input_index::InputIndex;
 use super::change::{AffectedBy, Layout, Reason};
 use super::discovered::DiscoveredProject;
-use super::inputs::path_pattern::PathPattern;
 use super::inputs::state::Location;
 use super::order::DependencyOrder;
 use super::path;
@@ -218,6 +215,8 @@ impl Catalog {
         self.places.get(key).copied()
     }
 
+    /// Returns the `chosen` projects as they are when run together: each with its `upstream`, and
+    /// with a problem if it is in a loop with another of them.
     pub(super) fn complete(&self, chosen: impl IntoIterator<Item = usize>) -> Vec<Project> {
         let chosen: BTreeSet<usize> = chosen.into_iter().collect();
         let earlier = self.earlier_groups(&chosen);
@@ -265,6 +264,7 @@ impl Catalog {
         earlier
     }
 
+    /// Returns the reasons why the changed files affect each project that they do.
     pub(super) fn reasons(&self, changed: &[String]) -> BTreeMap<usize, Vec<Reason>> {
         let inferred = (0..self.found.len()).filter(|&at| !self.found[at].patterns.are_exclusive);
         let index = InputIndex::among(&self.found, inferred);
@@ -290,68 +290,5 @@ impl Catalog {
             }
         }
         reasons
-    }
-
-    /// Returns a digest for each chosen project, made from the version of each file whose change
-    /// would affect it.
-    pub(super) fn digests(
-        &self,
-        chosen: &BTreeSet<usize>,
-        versions: &BTreeMap<String, String>,
-    ) -> BTreeMap<ProjectKey, String> {
-        let index = InputIndex::among(&self.found, chosen.iter().copied());
-        let mut digests = BTreeMap::new();
-        let mut add = |at: usize, file: &str, version: &str| {
-            digests
-                .entry(at)
-                .or_insert_with(Sha256::new)
-                .update([file, "\0", version, "\0"].concat());
-        };
-        for (file, version) in versions.iter().filter(|_| !chosen.is_empty()) {
-            index
-                .of(&self.layout, file)
-                .into_iter()
-                .for_each(|(at, _)| add(at, file, version));
-        }
-        for (at, patterns) in chosen.iter().map(|&at| (at, &self.found[at].patterns)) {
-            for start in BTreeSet::from_iter(patterns.starts()) {
-                let below = versions
-                    .range(start.to_owned()..)
-                    .take_while(|(file, _)| file.starts_with(start));
-                below
-                    .filter(|(file, _)| patterns.matches(file))
-                    .for_each(|(file, version)| add(at, file, version));
-            }
-        }
-        // A unit finds the states of its dependencies by reading their files, so those count too.
-        for &at in chosen
-            .iter()
-            .filter(|&&at| self.found[at].project.terragrunt.is_some())
-        {
-            for upstream in self.order.graph.upstream(at) {
-                let DiscoveredProject {
-                    project, inputs, ..
-                } = &self.found[upstream];
-                let own = path::child(&project.key.dir, "terragrunt.hcl");
-                for file in inputs
-                    .reads
-                    .keys()
-                    .filter_map(PathPattern::exact)
-                    .chain([own.as_str()])
-                {
-                    versions
-                        .get(file)
-                        .into_iter()
-                        .for_each(|version| add(at, file, version));
-                }
-            }
-        }
-        let finished = |(at, digest): (usize, Sha256)| {
-            (
-                self.found[at].project.key.clone(),
-                hex::encode(digest.finalize()),
-            )
-        };
-        digests.into_iter().map(finished).collect()
     }
 }

@@ -3,6 +3,7 @@
 
 mod catalog;
 mod change;
+mod digests;
 mod discover;
 pub mod discovered;
 mod eval;

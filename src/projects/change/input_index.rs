@@ -6,7 +6,6 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Layout, Reason};
 use crate::projects::discovered::DiscoveredProject;
 use crate::projects::file_kinds::is_version_file;
-use crate::projects::inputs::path_pattern::PathPattern;
 use crate::projects::path;
 
 pub struct InputIndex<'a> {
@@ -29,11 +28,7 @@ impl<'a> InputIndex<'a> {
         };
         for &at in &index.all {
             let inputs = &found[at].inputs;
-            let read = inputs
-                .reads
-                .keys()
-                .filter_map(PathPattern::exact)
-                .map(str::to_owned);
+            let read = inputs.exact_reads().map(str::to_owned);
             let named = inputs
                 .modules
                 .iter()

@@ -82,6 +82,11 @@ impl ProjectInputs {
         has_base
     }
 
+    /// Returns those of its `reads` that are known in full.
+    pub fn exact_reads(&self) -> impl Iterator<Item = &str> {
+        self.reads.keys().filter_map(PathPattern::exact)
+    }
+
     /// Records that the project may read `place`, which the file `by` names.
     pub fn read(&mut self, place: Option<PathPattern>, by: &str) {
         if let Some(place) = place {

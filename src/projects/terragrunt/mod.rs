@@ -87,8 +87,7 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     let mut shared: BTreeSet<String> = included.cloned().collect();
     let read: BTreeSet<&str> = all
         .iter()
-        .flat_map(|unit| unit.inputs.reads.keys())
-        .filter_map(PathPattern::exact)
+        .flat_map(|unit| unit.inputs.exact_reads())
         .collect();
     for Unit { file, .. } in all.iter().filter(|unit| !unit.has_code) {
         let has_units_below = tree
