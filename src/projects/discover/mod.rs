@@ -2,6 +2,7 @@
 //! root modules.
 
 pub mod declared;
+mod escapes;
 pub mod notes;
 pub mod roots;
 pub mod stacks;
@@ -15,15 +16,14 @@ use self::variants::{automatic_files, read_values};
 use super::catalog::Catalog;
 use super::change::Layout;
 use super::discovered::DiscoveredProject;
-use super::inputs::path_pattern::PathPattern;
 use super::inputs::walk::Root;
 use super::inputs::{ProjectInputs, walk};
 use super::manifest::{Manifest, ManifestError};
 use super::order::DependencyOrder;
 use super::terragrunt::stack::Stacks;
 use super::terragrunt::{Exclusion, Unit};
+use super::tree::Tree;
 use super::tree::module::Modules;
-use super::tree::{MAX_LINKS, Tree};
 use super::{path, terragrunt};
 use crate::domain::project::{Project, ProjectKey};
 
@@ -106,16 +106,9 @@ pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestErr
         manifest,
     );
     let layout = code.layout(&found);
-    let escapes: Vec<(&str, &str)> = tree
-        .links()
-        .filter(|(link, _)| tree.resolve(".", link).path.is_none())
-        .collect();
+    let escapes = escapes::find(tree);
     for (at, found) in found.iter_mut().enumerate() {
-        let escape = escapes.iter().find(|(link, _)| uses_link(found, &layout, tree, link)).map(|(link, target)| {
-            let is_loop = tree.resolve(".", link).links.len() > MAX_LINKS;
-            let why = if is_loop { "leads round in a loop" } else { "is outside the repository" };
-            format!("{link} is a link to {target}, which {why}; commit the file itself, or remove the link")
-        });
+        let escape = escapes::problem(&escapes, found, &layout, tree);
         found.project.problem = found
             .project
             .problem
@@ -317,48 +310,4 @@ impl Code<'_> {
             links: Layout::links_of(self.tree),
         }
     }
-}
-
-/// Whether the engine could follow `link` while it runs this project. A link in a hidden folder
-/// beside the code does not count by itself, as such folders belong to other tools.
-fn uses_link(found: &DiscoveredProject, layout: &Layout, tree: &Tree, link: &str) -> bool {
-    let is_beside_code = path::ancestors(link)
-        .find(|dir| layout.owners.contains_key(*dir))
-        .is_some_and(|dir| {
-            let is_hidden = path::relative(dir, path::parent(link))
-                .split('/')
-                .any(|name| name.len() > 1 && name.starts_with('.'));
-            found.inputs.modules.contains(dir) && !is_hidden
-        });
-    let named = found.settings_files().chain(
-        found
-            .inputs
-            .reads
-            .keys()
-            .filter_map(PathPattern::exact)
-            .map(str::to_owned),
-    );
-    let is_on_the_way = |path: String| {
-        tree.resolve(".", &path)
-            .links
-            .iter()
-            .any(|other| other == link)
-    };
-    let is_read = |name: &str| {
-        found
-            .inputs
-            .reads
-            .keys()
-            .any(|place| !place.is_above(&found.project.key.dir) && place.covers(name))
-    };
-    let is_behind_a_link = layout.links.iter().any(|(outer, target)| {
-        path::is_within(link, target)
-            && layout
-                .owner(outer)
-                .is_some_and(|owner| found.inputs.modules.contains(owner))
-    });
-    is_beside_code || is_behind_a_link || found.inputs.links.contains(link) || is_read(link) || {
-        named
-    }
-    .any(is_on_the_way)
 }
