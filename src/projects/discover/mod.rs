@@ -6,13 +6,14 @@ mod escapes;
 pub mod notes;
 pub mod roots;
 pub mod stacks;
+mod var_files;
 pub mod variants;
 pub mod workspaces;
 
 use std::collections::BTreeMap;
 
 use self::declared::{check_unique, declare, declared_order};
-use self::variants::{automatic_files, read_values};
+use self::var_files::{automatic_files, read_values};
 use super::catalog::Catalog;
 use super::change::Layout;
 use super::discovered::DiscoveredProject;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::variants;
+use super::var_files;
 use crate::projects::catalog::Catalog;
 use crate::projects::discovered::DiscoveredProject;
 use crate::projects::syntax::SyntaxError;
@@ -45,7 +45,7 @@ pub fn lost_order(found: &DiscoveredProject) -> Option<String> {
 /// Returns the syntax error in a file of code or settings. It also looks at a file that no project
 /// uses, as the error may be the very reason for that.
 fn syntax_error(tree: &Tree, file: &str) -> Option<SyntaxError> {
-    if variants::is_settings(file) || (file.contains("backend") && file.ends_with(".hcl")) {
+    if var_files::is_settings(file) || (file.contains("backend") && file.ends_with(".hcl")) {
         return syntax::parse_leniently(file, &tree.text(file)?).error;
     }
     tree.modules()
@@ -111,7 +111,7 @@ impl Catalog {
         let note = |file| {
             format!("no project is run with {file}; if one should be, declare it in planwire.yaml")
         };
-        variants::unused_files(tree, &self.found, files)
+        var_files::unused_files(tree, &self.found, files)
             .into_iter()
             .map(note)
             .collect()

@@ -4,28 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
 
+use super::var_files::{is_automatic, is_never_used, is_variables, read_values, values};
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey, is_workspace_name};
-use crate::projects::discovered::DiscoveredProject;
 use crate::projects::eval::Value;
 use crate::projects::inputs::state::{is_partial, says_where};
-use crate::projects::syntax::{Parsed, Unreadable, label};
+use crate::projects::syntax::{Unreadable, label};
 use crate::projects::tree::Tree;
 use crate::projects::tree::module::{Module, Modules};
 use crate::projects::tree::naming::{Name, has_usual_backend_ending};
-use crate::projects::{eval, path, syntax};
+use crate::projects::{eval, path};
 
-const VARIABLE_ENDINGS: [&str; 2] = [".tfvars", ".tfvars.json"];
 /// The names of files that are meant for every project of their directory.
 const SHARED: [&str; 6] = ["all", "base", "common", "defaults", "global", "shared"];
-const NEVER_USED: [&str; 7] = [
-    "example",
-    "examples",
-    "sample",
-    "template",
-    "test-fixtures",
-    "tests",
-    "fixtures",
-];
 
 /// The variable and backend files that belong to one root module.
 pub struct SettingsFiles<'a> {
@@ -39,36 +29,6 @@ struct File {
     path: String,
     name: Name,
     keys: BTreeSet<String>,
-}
-
-/// Returns the values that `files` in `dir` set. A later file overrides an earlier one.
-pub fn values(tree: &Tree, dir: &str, files: &[String]) -> Value {
-    read_values(tree, dir, files, &mut Unreadable::new())
-}
-
-/// Returns the same as `values`, and adds the files that do not parse to `unreadable`.
-pub fn read_values(tree: &Tree, dir: &str, files: &[String], unreadable: &mut Unreadable) -> Value {
-    let mut all = Value::Absent;
-    for file in files.iter().filter_map(|file| path::join(dir, file)) {
-        let Some(text) = tree.text(&file) else {
-            continue;
-        };
-        let Parsed { body, error } = syntax::parse_leniently(&file, &text);
-        all = all.merged(&eval::constants(&body));
-        unreadable.extend(error.map(|error| (file, error)));
-    }
-    all
-}
-
-/// Returns the variable files that the engine loads automatically, in the order that it does.
-pub fn automatic_files(tree: &Tree, dir: &str) -> Vec<String> {
-    let mut names: Vec<String> = tree
-        .names_in(dir)
-        .filter(|name| is_automatic(name))
-        .map(str::to_owned)
-        .collect();
-    names.sort_by_key(|name| name.contains(".auto."));
-    names
 }
 
 /// Whether the module's `backend` block leaves it to `-backend-config` to say where the state is.
@@ -87,45 +47,6 @@ fn is_partial_with(module: &Module, from_files: &Value) -> bool {
             &eval::constants(&block.body).merged(from_files),
         )
     })
-}
-
-/// Returns the variable and backend files among `files` that neither the engine nor Planwire would
-/// use, and that no code names.
-pub fn unused_files<'a>(
-    tree: &Tree,
-    found: &[DiscoveredProject],
-    files: impl Iterator<Item = &'a str>,
-) -> Vec<&'a str> {
-    let used: BTreeSet<String> = found
-        .iter()
-        .flat_map(DiscoveredProject::settings_files)
-        .filter_map(|it| tree.resolve(".", &it).path)
-        .collect();
-    let is_used = |file: &str| {
-        let is_read_unasked = is_automatic(path::file_name(file))
-            && found
-                .iter()
-                .any(|it| it.inputs.modules.contains(path::parent(file)));
-        let is_linked = || {
-            tree.links()
-                .any(|(link, _)| tree.resolve(".", link).path.as_deref() == Some(file))
-        };
-        let is_named = || {
-            found
-                .iter()
-                .flat_map(|it| it.inputs.reads.keys())
-                .any(|place| place.may_be(file) && !place.is_blank())
-        };
-        tree.resolve(".", file)
-            .path
-            .is_none_or(|real| used.contains(&real))
-            || is_read_unasked
-            || is_named()
-            || is_linked()
-    };
-    files
-        .filter(|file| is_settings(file) && tree.is_file(file) && !is_used(file))
-        .collect()
 }
 
 impl<'a> SettingsFiles<'a> {
@@ -435,26 +356,4 @@ fn files_of(files: &[File], owner: &[&str], all: &Owners) -> Vec<String> {
             .count()
     });
     own.into_iter().map(|file| file.path.clone()).collect()
-}
-
-/// Whether the name alone shows this to be a variable or backend file that is meant for use.
-pub fn is_settings(file: &str) -> bool {
-    let is_for_backend = file.ends_with(".tfbackend") || file.ends_with(".backend");
-    (is_variables(file) || is_for_backend) && !is_never_used(file)
-}
-
-fn is_variables(file: &str) -> bool {
-    VARIABLE_ENDINGS.iter().any(|ending| file.ends_with(ending))
-}
-
-fn is_never_used(file: &str) -> bool {
-    file.contains("secret")
-        || file
-            .split(['/', '.'])
-            .any(|word| NEVER_USED.contains(&word))
-}
-
-fn is_automatic(file: &str) -> bool {
-    let name = file.strip_suffix(".json").unwrap_or(file);
-    !file.contains('/') && (name == "terraform.tfvars" || name.ends_with(".auto.tfvars"))
 }

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::variants::{SettingsFiles, automatic_files, values};
+use super::var_files::{automatic_files, values};
+use super::variants::SettingsFiles;
 use super::{Code, roots};
 use crate::domain::project::{
     DEFAULT_WORKSPACE, Project, ProjectKey, Workspaces, is_workspace_name,
