@@ -43,13 +43,7 @@ impl Catalog {
 }
 
 pub fn discover(tree: &Tree, manifest: &Manifest) -> Result<Catalog, ManifestError> {
-    let modules = tree.modules();
-    let code = Code {
-        tree,
-        modules,
-        units: terragrunt::units(tree, modules),
-    };
-
+    let code = Code::read(tree);
     let stacks = Stacks::read(tree);
     let mut found = Vec::new();
     for declared in &manifest.projects {
@@ -155,7 +149,16 @@ fn put_groups_after_upstream(found: &mut [DiscoveredProject], order: &Dependency
     }
 }
 
-impl Code<'_> {
+impl<'a> Code<'a> {
+    fn read(tree: &'a Tree) -> Self {
+        let modules = tree.modules();
+        Self {
+            tree,
+            modules,
+            units: terragrunt::units(tree, modules),
+        }
+    }
+
     /// Returns the projects that the code shows, as if the manifest declared and ignored nothing.
     fn projects(&self, manifest: &Manifest, stacks: &Stacks) -> Vec<DiscoveredProject> {
         let in_dir = |dir: &str| {

@@ -51,17 +51,16 @@ pub fn find<'a>(code: &Code<'a>) -> Vec<(&'a str, &'static str)> {
             called.contains(dir) || dir.split('/').any(|name| LIBRARY_FOLDERS.contains(&name));
         if module.has_backend() {
             // Terragrunt's modules have an empty backend block, for it to fill in.
+            let projects = || SettingsFiles::find(tree, modules, dir).projects(module);
             let lacks_settings = || {
-                let projects = SettingsFiles::find(tree, modules, dir).projects(module);
-                projects
+                projects()
                     .iter()
                     .all(|it| it.backend_files.is_empty() && it.key.workspace == DEFAULT_WORKSPACE)
             };
             let is_beside_parent = || {
-                let projects = SettingsFiles::find(tree, modules, dir).projects(module);
                 terragrunt_parents.contains(dir)
                     && !has_resources(module)
-                    && projects.iter().all(|it| it.backend_files.is_empty())
+                    && projects().iter().all(|it| it.backend_files.is_empty())
             };
             let is_terragrunts = !units.is_empty()
                 && has_partial_backend(module)

@@ -38,14 +38,12 @@ pub(super) fn wanted(stacks: &Stacks, tree: &Tree, manifest: &Manifest) -> Vec<S
 /// to those would seem to affect nothing.
 pub(super) fn stand_in(stack: &Stack, tree: &Tree) -> Option<DiscoveredProject> {
     let has_units = tree.generated.is_some() || stack.folders.iter().any(|it| tree.is_dir(it));
-    let problem = match () {
-        () if stack.has_unknown_folder => {
-            "write the `path` of a unit with `no_dot_terragrunt_stack` as plain text"
-        }
-        () if has_units => return None,
-        () => {
-            "its units are not generated here; `planwire projects` lists them after `terragrunt stack generate`"
-        }
+    let problem = if stack.has_unknown_folder {
+        "write the `path` of a unit with `no_dot_terragrunt_stack` as plain text"
+    } else if has_units {
+        return None;
+    } else {
+        "its units are not generated here; `planwire projects` lists them after `terragrunt stack generate`"
     };
     let project = Project {
         problem: Some(format!("{}: {problem}", stack.file())),

@@ -9,12 +9,12 @@ use super::{Code, roots};
 use crate::domain::project::{
     DEFAULT_WORKSPACE, Project, ProjectKey, Workspaces, is_workspace_name,
 };
+use crate::projects::eval;
 use crate::projects::eval::Value;
 use crate::projects::manifest::Manifest;
 use crate::projects::syntax::label;
 use crate::projects::tree::Tree;
 use crate::projects::tree::module::{Module, Modules};
-use crate::projects::{eval, terragrunt};
 
 /// The backends that have only one state, and refuse to list workspaces.
 const BACKENDS_WITHOUT_WORKSPACES: [&str; 3] = ["artifactory", "etcd", "http"];
@@ -80,11 +80,7 @@ pub fn roots_to_list(tree: &Tree) -> Vec<Project> {
     if candidates.is_empty() {
         return Vec::new();
     }
-    let code = Code {
-        tree,
-        modules,
-        units: terragrunt::units(tree, modules),
-    };
+    let code = Code::read(tree);
     let roots: BTreeSet<&str> = roots::find(&code).into_iter().map(|(dir, _)| dir).collect();
     candidates.retain(|root| roots.contains(root.dir));
     candidates

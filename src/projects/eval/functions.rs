@@ -66,13 +66,12 @@ fn on_values(name: &str, args: &[Value]) -> Option<Value> {
         ("concat" | "setunion", _) => Value::List(args.iter().flat_map(items).collect()),
         ("keys", [map]) => Value::List(map.entries().into_iter().map(|(key, _)| key).collect()),
         ("values", [map]) => Value::List(items(map).collect()),
-        ("element", [Value::List(list), at]) if at.is_known() => list[at
-            .text()?
-            .parse::<isize>()
-            .ok()?
-            .checked_rem_euclid(list.len().try_into().ok()?)?
-            .unsigned_abs()]
-        .clone(),
+        ("element", [Value::List(list), at]) if at.is_known() => {
+            // The index wraps round, in both directions.
+            let at: isize = at.text()?.parse().ok()?;
+            let length = isize::try_from(list.len()).ok()?;
+            list[at.checked_rem_euclid(length)?.unsigned_abs()].clone()
+        }
         ("lookup" | "element", [collection, key]) => collection.index(key),
         ("compact", [Value::List(list)]) => Value::List(
             list.iter()

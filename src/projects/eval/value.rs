@@ -73,28 +73,19 @@ impl Value {
         if values.iter().all(|value| value.cases().len() == 1) {
             return work(values);
         }
-        let mut combinations = vec![Vec::new()];
+        let mut combinations: Vec<Vec<Self>> = vec![Vec::new()];
         for value in values {
-            let extend = |start: &Vec<Self>| {
-                value
-                    .cases()
-                    .iter()
-                    .map(|case| [start, std::slice::from_ref(case)].concat())
-                    .collect::<Vec<_>>()
-            };
-            combinations = match value.cases() {
-                [only] => combinations
-                    .into_iter()
-                    .map(|start| [start, vec![only.clone()]].concat())
-                    .collect(),
-                cases if cases.len() * combinations.len() <= MAX_CASES => {
-                    combinations.iter().flat_map(extend).collect()
+            // A value whose cases would make too many combinations counts as unknown.
+            let unknown = [Self::Unknown];
+            let fits = value.cases().len() * combinations.len() <= MAX_CASES;
+            let cases = if fits { value.cases() } else { &unknown[..] };
+            let mut longer: Vec<Vec<Self>> = Vec::new();
+            for start in &combinations {
+                for case in cases {
+                    longer.push([&start[..], std::slice::from_ref(case)].concat());
                 }
-                _ => combinations
-                    .into_iter()
-                    .map(|start| [start, vec![Self::Unknown]].concat())
-                    .collect(),
-            };
+            }
+            combinations = longer;
         }
         Self::either(combinations.iter().map(|combination| work(combination)))
     }

@@ -223,18 +223,15 @@ impl Declared {
         name: &Option<Spanned<String>>,
         depends_on: &[Spanned<String>],
     ) -> Self {
-        let dir = dir.clone();
-        let name = name.clone();
-        let depends_on = depends_on.to_vec();
         Self {
-            dir,
-            name,
-            workspace: Default::default(),
-            depends_on,
-            var_files: Default::default(),
-            backend_config: Default::default(),
-            workflow: Default::default(),
-            volatile: Default::default(),
+            dir: dir.clone(),
+            name: name.clone(),
+            workspace: None,
+            depends_on: depends_on.to_vec(),
+            var_files: Vec::new(),
+            backend_config: Vec::new(),
+            workflow: None,
+            volatile: Vec::new(),
             stated: Some(stated),
         }
     }
