@@ -3,6 +3,7 @@
 
 mod atlantis_locals;
 mod config;
+mod dependency;
 mod exclude;
 mod files;
 pub mod stack;
@@ -11,6 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::atlantis_locals::AtlantisLocals;
 use self::config::Reading;
+pub use self::dependency::Dependency;
+use self::dependency::dependencies_of;
 pub use self::exclude::Exclusion;
 use self::files::Files;
 use super::eval::{Budget, HOLE, Value};
@@ -22,7 +25,7 @@ use super::inputs::{Bases, ProjectInputs, path_pattern, walk, without_wildcards}
 use super::syntax::{blocks, label};
 use super::tree::Tree;
 use super::tree::module::Modules;
-use super::tree::module::outputs::{OutputsByBlock, OutputsRead};
+use super::tree::module::outputs::OutputsRead;
 use super::{eval, path, syntax};
 use crate::domain::project::{DEFAULT_WORKSPACE, Terragrunt};
 
@@ -41,20 +44,6 @@ pub struct Unit {
     inputs: ProjectInputs,
     included: BTreeSet<String>,
     has_code: bool,
-}
-
-#[derive(Debug)]
-pub struct Dependency {
-    /// The block, as in `dependency "vpc"`.
-    pub block: String,
-    /// The directories that it may mean. Empty if it is outside the repository.
-    pub places: Vec<PathPattern>,
-    /// Whether it may be disabled, or comes from a file that is written for many units. If so, it
-    /// is no mistake for it to name this very unit, or none.
-    pub is_tentative: bool,
-    /// Whether Terragrunt reads its outputs. Otherwise it is only there for the order.
-    pub reads_outputs: bool,
-    pub outputs: OutputsRead,
 }
 
 /// Returns the units by directory. A `terragrunt.hcl` that is only there for others to include is
@@ -269,72 +258,6 @@ fn local_sources(
         }
     }
     found
-}
-
-/// Returns the dependencies that `settings` declare. `outputs_read` is given only for the unit's
-/// own settings, and without it the dependencies are tentative.
-fn dependencies_of(
-    settings: &Value,
-    dir: &str,
-    outputs_read: Option<&OutputsByBlock>,
-) -> Vec<Dependency> {
-    let is_tentative = outputs_read.is_none();
-    let dependency = |block: String, written: &Value| {
-        let mut places: Vec<PathPattern> = written
-            .patterns()
-            .iter()
-            .filter_map(|written| PathPattern::of(dir, written))
-            .collect();
-        // A known path wins over unknown ones, as with a default that the environment could
-        // override.
-        if places.iter().any(|place| place.exact().is_some()) {
-            places.retain(|place| place.exact().is_some());
-        }
-        let as_dir = |place: PathPattern| match place
-            .exact()
-            .filter(|path| path.ends_with(".hcl") || is_unit_file(path))
-        {
-            Some(file) => PathPattern::exactly(path::parent(file)),
-            None => place,
-        };
-        let mut places: Vec<PathPattern> = places.into_iter().map(as_dir).collect();
-        if !written.is_set() {
-            places.push(PathPattern::anywhere());
-        }
-        Dependency {
-            block,
-            places,
-            is_tentative,
-            reads_outputs: false,
-            outputs: OutputsRead::All,
-        }
-    };
-    let named = settings
-        .get("dependency")
-        .entries()
-        .into_iter()
-        .filter(|(name, block)| name.is_known() && block.get("enabled") != Value::Bool(false));
-    let named = named.map(|(name, block)| {
-        let named = dependency(
-            format!("dependency \"{}\"", name.text().unwrap_or_default()),
-            &block.get("config_path"),
-        );
-        let may_be_off = block.get("enabled").is_set() && block.get("enabled") != Value::Bool(true);
-        let outputs = outputs_read
-            .zip(name.text())
-            .map_or(OutputsRead::All, |(read, name)| read.through(name));
-        Dependency {
-            is_tentative: is_tentative || may_be_off,
-            reads_outputs: block.get("skip_outputs") != Value::Bool(true),
-            outputs,
-            ..named
-        }
-    });
-    let listed = Some(settings.get("dependencies")).filter(|block| *block != Value::Unknown);
-    let listed = listed.iter().flat_map(|block| block.get("paths").entries());
-    named
-        .chain(listed.map(|(_, written)| dependency("dependencies".to_owned(), &written)))
-        .collect()
 }
 
 fn state_of(settings: &Value, dir: &str) -> Option<Location> {
