@@ -44,7 +44,7 @@ pub fn without_values(text: &str) -> Option<String> {
 }
 
 /// Masks the word that a parse error quotes, if that may hold the value of a `-var` in `text`.
-pub fn without_value(mut mistake: ParseError, text: &str) -> ParseError {
+pub fn masked_mistake(mut mistake: ParseError, text: &str) -> ParseError {
     let Some(from_var) = first_var(text).map(|at| &text[at..]) else {
         return mistake;
     };

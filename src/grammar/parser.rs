@@ -45,7 +45,7 @@ struct Arguments {
 }
 
 pub fn parse(text: &str) -> Result<Command, ParseError> {
-    read(text).map_err(|mistake| masking::without_value(mistake, text))
+    read(text).map_err(|mistake| masking::masked_mistake(mistake, text))
 }
 
 fn read(text: &str) -> Result<Command, ParseError> {

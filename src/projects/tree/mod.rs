@@ -19,7 +19,7 @@ use crate::domain::project::Workspaces;
 use crate::util::text;
 
 /// Folders that tools fill with copies of modules.
-const GENERATED: &[&str] = &[".git", ".terraform", ".terragrunt-cache", "node_modules"];
+const TOOL_FOLDERS: &[&str] = &[".git", ".terraform", ".terragrunt-cache", "node_modules"];
 const SETTINGS: &[&str] = &[
     ".hcl",
     ".hcl.json",
@@ -105,12 +105,12 @@ impl Tree {
         let may_be_backend =
             || size <= MAX_BACKEND_FILE_SIZE && Name::of_unusual_backend_file(file).is_some();
         (is_code || ends(SETTINGS) || may_be_backend() || (ends(DATA) && size <= MAX_DATA_SIZE))
-            && !is_generated(file)
+            && !is_in_tool_folder(file)
     }
 
     pub fn read(root: &Path) -> io::Result<Self> {
         let is_own = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !GENERATED.iter().any(|name| entry.file_name() == *name)
+            entry.depth() == 0 || !TOOL_FOLDERS.iter().any(|name| entry.file_name() == *name)
         };
         let mut tree = Vec::new();
         for entry in walkdir::WalkDir::new(root)
@@ -187,12 +187,12 @@ impl Tree {
         self.modules.get_or_init(|| module::read_all(self))
     }
 
-    /// Returns the paths of all files and links, except those in `GENERATED` folders.
+    /// Returns the paths of all files and links, except those in `TOOL_FOLDERS`.
     pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
         self.entries
             .keys()
             .map(String::as_str)
-            .filter(|file| !is_generated(file))
+            .filter(|file| !is_in_tool_folder(file))
     }
 
     pub fn paths_under(&self, dir: &str) -> impl Iterator<Item = &str> + use<'_> {
@@ -206,7 +206,7 @@ impl Tree {
             .range(start.clone()..)
             .map(|(file, _)| file.as_str());
         from.take_while(move |file| file.starts_with(&start))
-            .filter(|file| !is_generated(file))
+            .filter(|file| !is_in_tool_folder(file))
     }
 
     /// Returns the names of the files that lie directly in `dir`.
@@ -219,7 +219,9 @@ impl Tree {
     /// Returns each link, with its target as written.
     pub(super) fn links(&self) -> impl Iterator<Item = (&str, &str)> {
         self.entries.iter().filter_map(|(link, entry)| match entry {
-            Entry::Link(target) if !is_generated(link) => Some((link.as_str(), target.as_str())),
+            Entry::Link(target) if !is_in_tool_folder(link) => {
+                Some((link.as_str(), target.as_str()))
+            }
             _ => None,
         })
     }
@@ -292,8 +294,8 @@ impl Tree {
     }
 }
 
-fn is_generated(file: &str) -> bool {
-    file.split('/').any(|name| GENERATED.contains(&name))
+fn is_in_tool_folder(file: &str) -> bool {
+    file.split('/').any(|name| TOOL_FOLDERS.contains(&name))
 }
 
 impl FromIterator<(String, Entry)> for Tree {

@@ -56,7 +56,7 @@ impl Secrets {
         let Some(fields) = structure.as_object() else {
             return self.add_value(structure);
         };
-        let is_credentials = fields.keys().any(|name| is_named_like_a_secret(name));
+        let is_credentials = fields.keys().any(|name| is_secret_field(name));
         for (name, value) in fields
             .iter()
             .filter(|(name, _)| !is_credentials || !PUBLIC_FIELDS.contains(&name.as_str()))
@@ -65,7 +65,7 @@ impl Secrets {
             self.non_secret_fields.extend(
                 value
                     .as_str()
-                    .filter(|_| !is_named_like_a_secret(name))
+                    .filter(|_| !is_secret_field(name))
                     .map(str::to_owned),
             );
         }
@@ -94,7 +94,9 @@ impl Secrets {
     }
 }
 
-fn is_named_like_a_secret(name: &str) -> bool {
+/// Whether the name of a JSON field suggests a secret. Unlike in the name of a variable, the word
+/// may be part of a longer one, as in `clientSecret`.
+fn is_secret_field(name: &str) -> bool {
     SECRET_WORDS
         .iter()
         .any(|word| name.to_ascii_lowercase().contains(word))
