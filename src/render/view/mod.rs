@@ -8,7 +8,8 @@ mod diff;
 mod graph;
 mod history;
 mod home;
-pub mod lock;
+mod incident;
+mod lock;
 mod notice;
 mod page;
 mod picture;
@@ -17,6 +18,7 @@ mod project;
 mod rollout;
 mod state;
 mod tally;
+mod target;
 
 use serde::Serialize;
 
@@ -31,14 +33,16 @@ pub use self::console::{
 pub use self::graph::Graph;
 pub use self::history::{History, HistoryEntry};
 pub use self::home::{Home, HomeIncident, HomeLock};
+pub use self::incident::{Branch, Drift};
 pub use self::lock::Lock;
 pub use self::notice::{Confirmation, Notice, NoticeKind};
 pub use self::page::{ApplyRecord, Logs, PageOptions, PlanContext, Replacement, RunPage};
 pub use self::picture::Tone;
 pub use self::plan::{Comparison, Plan, destroyed};
 pub use self::project::Project;
-pub use self::rollout::{Branch, Drift, Origin, Related, Rollout};
+pub use self::rollout::{Origin, Rollout};
 pub use self::state::State;
+pub use self::target::Related;
 use crate::config::SlackDetail;
 use crate::domain::plan::Difference;
 use crate::domain::pull::Repo;

@@ -1,23 +1,22 @@
-//! Views of rollouts and of what went wrong with them.
+//! The view of a rollout as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::plan::{WaysOut, destroyed};
+use super::plan::destroyed;
 use super::tally::Tally;
-use super::{DIFFERENCES_SHOWN, Lock, Names, Person, Project, Pull};
+use super::target::{Related, Target};
+use super::{Lock, Names, Person, Pull};
 use crate::config::SlackDetail;
 use crate::domain::command::button::{has_remaining_layers, rollout_stamp};
-use crate::domain::plan::repair::{Repair, StateLock};
-use crate::domain::plan::{Difference, Report, Totals, engine_args};
+use crate::domain::plan::repair::Repair;
+use crate::domain::plan::{Report, Totals, engine_args};
 use crate::domain::project::in_layers;
-use crate::domain::rollout::gate::HoldReason;
 use crate::domain::rollout::recovery::Recovered;
-use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
+use crate::domain::rollout::target::{Stop, TargetState};
 use crate::domain::rollout::{Trigger, target};
 use crate::domain::{TargetId, rollout};
-use crate::render::excerpt::excerpt;
 
 const TROUBLES_SHOWN: usize = 5;
 
@@ -38,19 +37,6 @@ pub struct Origin {
     pub acknowledged_by: Option<String>,
     pub run_url: Option<String>,
     pub alerts_mention: Option<String>,
-}
-
-/// The rollout that a target waits behind, that has made its held plan void, or that has taken its
-/// place.
-#[derive(Clone, Serialize)]
-pub struct Related {
-    /// Whether it is the target's own rollout.
-    pub is_own: bool,
-    pub commit: String,
-    pub pull: Option<u64>,
-    pub author: String,
-    /// Whether it is held there with a plan that can be confirmed.
-    pub can_be_confirmed: bool,
 }
 
 #[derive(Serialize)]
@@ -128,79 +114,6 @@ pub struct Rollout {
     promotion: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize)]
-pub(super) struct Target {
-    pub(super) name: String,
-    state: &'static str,
-    totals: Option<Tally>,
-    blocker: Option<String>,
-    superseded_by: Option<String>,
-    is_orphaned: bool,
-    reason: Option<HoldReason>,
-    differences: Vec<Difference>,
-    first_differences: Vec<Difference>,
-    more_differences: usize,
-    ways_out: Option<WaysOut>,
-    /// The plan that is held, or that a refresh applied.
-    plan: Option<Project>,
-    stage: Option<FailureKind>,
-    error: String,
-    excerpt: String,
-    completed: Option<Names>,
-    /// The addresses that were destroyed for a replacement that was not finished.
-    unreplaced: Option<Names>,
-    lock_id: Option<String>,
-    state_lock: Option<StateLock>,
-    repair: Option<&'static str>,
-    /// Whether it stands for what a deleted project has left.
-    is_removal: bool,
-    /// Whether its code was deleted, as opposed to being ignored.
-    is_deleted: bool,
-    /// Whether its plan was made again after a passing failure.
-    was_retried: bool,
-    /// A file or folder on the server that has been kept.
-    kept: Option<String>,
-    /// The server that started the engine, while it is silent.
-    server: Option<String>,
-    /// Whether that was a runner, and not a server.
-    is_on_runner: bool,
-    /// The lock that it waits for.
-    lock: Option<Lock>,
-    /// Whether its held plan is void, and so cannot be confirmed.
-    is_void: bool,
-    /// Whether the apply branch calls for this apply, as opposed to a person alone.
-    is_owed: bool,
-    is_refresh: bool,
-    stop: Option<Stop>,
-    resolved_by: Option<String>,
-    resolution: String,
-    /// Whether it is held as its reviewers were told that it might be.
-    is_expected: bool,
-    /// Its stage, if that waits to be promoted.
-    promotion: Option<String>,
-    /// Whether the project that it waits behind has no unexpected trouble: that one may need a
-    /// person's confirmation, but no repair.
-    is_blocker_well: bool,
-    /// Whether its workflow ignored the plan file, so that what it did was not checked.
-    was_unchecked: bool,
-    related: Option<Related>,
-    /// The trouble that it has come out of.
-    earlier: Option<EarlierTrouble>,
-    /// Whether it has failed with the error that it had failed with before.
-    is_same_error: bool,
-    /// Whether that error has been shown where this is. A template that knows so sets it.
-    was_shown: bool,
-    /// Who last asked for it, as by confirming it or having it tried again.
-    asker: Option<String>,
-}
-
-#[derive(Clone, Serialize)]
-struct EarlierTrouble {
-    /// `failed`, `unknown` or `held`.
-    state: &'static str,
-    excerpt: String,
-}
-
 #[derive(Default, Serialize)]
 struct SecondPerson {
     causers: BTreeSet<String>,
@@ -240,26 +153,6 @@ struct Trouble {
     project: Target,
 }
 
-#[derive(Serialize)]
-pub struct Drift {
-    pub repo: String,
-    pub branch: String,
-    pub project: Project,
-    pub is_resolved: bool,
-    pub alerts_mention: Option<String>,
-}
-
-/// An apply branch that cannot be followed.
-#[derive(Serialize)]
-pub struct Branch {
-    pub repo: String,
-    pub branch: String,
-    pub last_commit: String,
-    pub is_resolved: bool,
-    pub error: Option<String>,
-    pub alerts_mention: Option<String>,
-}
-
 impl Rollout {
     pub fn of(
         origin: Origin,
@@ -272,9 +165,9 @@ impl Rollout {
         let ordered = in_layers(targets.iter().collect(), |target| &target.project);
         let mut all: Vec<Target> = ordered
             .iter()
-            .map(|(_, target)| Target {
-                related: related.get(&target.id).cloned(),
-                ..Target::of(target, plans.get(&target.id), detail)
+            .map(|(_, target)| {
+                let related = related.get(&target.id).cloned();
+                Target::of(target, plans.get(&target.id), related, detail)
             })
             .collect();
         let is_well = |name: &String| {
@@ -284,9 +177,9 @@ impl Rollout {
                 .map(|target| &target.state);
             !blocker.is_some_and(TargetState::is_unexpected_trouble)
         };
-        all.iter_mut().for_each(|target| {
-            target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well)
-        });
+        for target in &mut all {
+            target.is_blocker_well = target.blocker.as_ref().is_some_and(is_well);
+        }
         let named = |states: &[&str]| {
             all.iter()
                 .filter(|target| states.contains(&target.state))
@@ -321,10 +214,6 @@ impl Rollout {
             TargetState::Applied { totals } => Some(totals),
             _ => None,
         });
-        let is_mended = |target: &&Target| {
-            let earlier = target.earlier.as_ref();
-            earlier.is_some_and(|it| it.state != target.state)
-        };
         Self {
             origin,
             applied_totals: applied_totals.sum::<Totals>().into(),
@@ -339,7 +228,7 @@ impl Rollout {
             is_repeat: false,
             mended: all
                 .iter()
-                .filter(is_mended)
+                .filter(|target| target.is_mended())
                 .take(TROUBLES_SHOWN)
                 .cloned()
                 .collect(),
@@ -448,158 +337,4 @@ fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {
         project: group[0].clone(),
     };
     groups.into_iter().map(trouble).collect()
-}
-
-impl Target {
-    fn of(target: &target::Target, plan: Option<&Report>, detail: SlackDetail) -> Self {
-        let name = &target.project.name;
-        let error_of = |state: &TargetState| match state {
-            TargetState::Failed(failure) => excerpt(&failure.error),
-            _ => String::new(),
-        };
-        let is_transient = |state: &TargetState| matches!(state, TargetState::Failed(it) if it.stage == FailureKind::Transient);
-        let has_story = |state: &&TargetState| {
-            !is_transient(state) && (target.moves_project() || state.word() != "held")
-        };
-        let earlier = target
-            .earlier_trouble
-            .as_ref()
-            .filter(has_story)
-            .map(|state| EarlierTrouble {
-                state: state.word(),
-                excerpt: error_of(state),
-            });
-        let bare = Self {
-            is_same_error: earlier
-                .as_ref()
-                .is_some_and(|it| !it.excerpt.is_empty() && it.excerpt == error_of(&target.state)),
-            earlier,
-            asker: target.asker().map(|actor| actor.login.clone()),
-            name: name.clone(),
-            state: target.state.word(),
-            is_refresh: target.is_refresh(),
-            repair: target.repair().map(Repair::verb),
-            is_removal: target.is_removal(),
-            is_deleted: target.project.is_deleted,
-            was_retried: target.earlier_trouble.as_ref().is_some_and(is_transient)
-                || plan.is_some_and(|it| it.was_retried),
-            state_lock: target.state.state_lock(),
-            is_owed: target.is_owed(),
-            was_unchecked: target.state.may_have_changed_project()
-                && plan.is_some_and(|it| it.unchecked_apply.is_some()),
-            ..Self::default()
-        };
-        let differences = match &target.state {
-            TargetState::Held(hold) => &hold.differences[..],
-            _ => &[],
-        };
-        let plan = plan.map(|report| Project::of_differences(name, report, differences, detail));
-        match &target.state {
-            TargetState::Queued
-            | TargetState::Deferred
-            | TargetState::Running
-            | TargetState::Unchanged
-            | TargetState::Removed => bare,
-            TargetState::Waiting { blocker } => Self {
-                blocker: Some(blocker.clone()),
-                ..bare
-            },
-            TargetState::Applied { totals } => Self {
-                totals: Some((*totals).into()),
-                plan: plan.filter(|_| target.is_refresh()),
-                ..bare
-            },
-            TargetState::Locked(holder) => Self {
-                blocker: Some(name.clone()),
-                lock: Lock::grouped([holder]).pop(),
-                ..bare
-            },
-            TargetState::Unpromoted { stage, totals, .. } => Self {
-                blocker: Some(name.clone()),
-                promotion: Some(stage.clone()),
-                totals: Some((*totals).into()),
-                ..bare
-            },
-            TargetState::Resolved { login, reason } => Self {
-                resolved_by: Some(login.clone()),
-                resolution: reason.clone(),
-                ..bare
-            },
-            TargetState::Dropped { stop } => Self {
-                stop: Some(stop.clone()),
-                ..bare
-            },
-            TargetState::Superseded { by, orphaned } => Self {
-                superseded_by: Some(by.short().to_owned()),
-                is_orphaned: *orphaned,
-                ..bare
-            },
-            TargetState::Unknown {
-                folder,
-                server,
-                is_on_runner,
-            } => Self {
-                is_on_runner: *is_on_runner,
-                kept: Some(folder.clone()),
-                server: server.clone(),
-                ..bare
-            },
-            TargetState::Held(hold) => Self {
-                totals: Some(hold.totals.into()),
-                reason: Some(hold.reason),
-                differences: hold.differences.clone(),
-                first_differences: hold
-                    .differences
-                    .iter()
-                    .take(DIFFERENCES_SHOWN)
-                    .cloned()
-                    .collect(),
-                more_differences: hold.differences.len().saturating_sub(DIFFERENCES_SHOWN),
-                ways_out: (hold.reason == HoldReason::Differs
-                    && !hold.is_expected
-                    && !hold.is_void)
-                    .then(|| WaysOut::of(&hold.differences)),
-                is_void: hold.is_void,
-                is_expected: hold.is_expected,
-                plan,
-                ..bare
-            },
-            TargetState::Failed(failure) => Self {
-                stage: Some(failure.stage),
-                error: failure.error.clone(),
-                excerpt: match failure.stage {
-                    FailureKind::StillRead | FailureKind::MayBeImported => String::new(),
-                    _ => excerpt(&failure.error),
-                },
-                completed: Some(failure.completed.iter().cloned().collect()),
-                unreplaced: Some(failure.unreplaced.iter().cloned().collect()),
-                lock_id: failure.lock_id.clone(),
-                kept: failure.unsaved_state.clone(),
-                stop: failure.stop.clone(),
-                ..bare
-            },
-        }
-    }
-
-    pub(super) fn summarized(self) -> Self {
-        let plan = self.plan.map(Project::summarized);
-        Self {
-            error: self.excerpt.clone(),
-            differences: self.first_differences.clone(),
-            plan,
-            ..self
-        }
-    }
-
-    fn has_same_trouble(&self, other: &Self) -> bool {
-        (self.state, self.reason, self.stage, &self.excerpt)
-            == (other.state, other.reason, other.stage, &other.excerpt)
-            && (&self.differences, &self.kept, &self.lock_id)
-                == (&other.differences, &other.kept, &other.lock_id)
-            && (&self.completed, &self.stop, self.is_void)
-                == (&other.completed, &other.stop, other.is_void)
-            && (&self.unreplaced, self.is_expected) == (&other.unreplaced, other.is_expected)
-            && self.related.is_some() == other.related.is_some()
-            && self.reason != Some(HoldReason::Policy)
-    }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use self::section::{Attempt, Piece, Section};
 use super::picture::{Picture, Tone};
-use super::rollout::Target;
+use super::target::Target;
 use super::{Names, Plan, Project, Pull, Rollout, time};
 use crate::config::SlackDetail;
 use crate::domain::plan::{Class, Report};

@@ -8,7 +8,7 @@ use crate::domain::rollout::target::{FailureKind, PastTrouble, TargetState};
 use crate::render::excerpt::excerpt;
 use crate::render::view::diff::by_resource;
 use crate::render::view::picture::Tone;
-use crate::render::view::rollout::Target;
+use crate::render::view::target::Target;
 use crate::render::view::{DIFFERENCES_SHOWN, Names, Project, time};
 
 #[derive(Serialize)]
