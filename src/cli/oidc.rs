@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use chrono::DateTime;
 use serde_json::to_string_pretty;
 
 use super::{ConfigFile, terminal};
 use crate::app::database::existing_store;
 use crate::app::issuer::Issuer;
 use crate::app::shared::Shared;
+use crate::render::view;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,10 +53,9 @@ pub async fn run(Args { action }: Args) -> Result<ExitCode> {
         Action::Discovery(_) => to_string_pretty(&issuer.discovery())?,
         Action::Keys(_) => to_string_pretty(&keys)?,
         Action::Rotate { now, .. } => {
-            let from = DateTime::from_timestamp_millis(issuer.rotate(now).await?);
+            let from = view::time(issuer.rotate(now).await?);
             format!(
-                "The new key signs from {}. A static host needs the output of `planwire oidc keys` by then.",
-                from.unwrap_or_default().format("%Y-%m-%d %H:%M UTC")
+                "The new key signs from {from}. A static host needs the output of `planwire oidc keys` by then."
             )
         }
     };

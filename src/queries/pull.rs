@@ -212,14 +212,7 @@ impl Queries<'_> {
         results: Option<&RunResults>,
     ) -> Result<view::Thread> {
         let plan = results.map(|results| view::Plan::of(results, self.ctx.config.slack_detail));
-        let projects = results
-            .iter()
-            .flat_map(|results| &results.plans)
-            .map(|plan| &plan.project);
-        let shadowed = projects
-            .filter(|it| !self.ctx.config.is_live(&it.key))
-            .map(|it| it.name.clone())
-            .collect();
+        let shadowed = results.map(|it| self.shadowed(it)).unwrap_or_default();
         let run_url =
             results.and_then(|results| self.ctx.plan_url(&results.run, Detail::AsInSlack));
         Ok(view::Thread {
@@ -227,6 +220,15 @@ impl Queries<'_> {
             run_url,
             ..view::Thread::of(Some(self.pull_view(tracked).await?), plan)
         })
+    }
+
+    /// Returns the projects of a run that Planwire plans, and leaves to another tool.
+    pub(super) fn shadowed(&self, results: &RunResults) -> view::Names {
+        let projects = results.plans.iter().map(|plan| &plan.project);
+        projects
+            .filter(|it| !self.ctx.config.is_live(&it.key))
+            .map(|it| it.name.clone())
+            .collect()
     }
 
     pub async fn pull_view(&mut self, tracked: &TrackedPull) -> Result<view::Pull> {

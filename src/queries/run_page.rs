@@ -32,10 +32,8 @@ impl Queries<'_> {
             Some(merge) => Some(merge.at),
             None => self.tx.pull_ended_at(&tracked.id).await?,
         };
-        let projects = results.plans.iter().map(|plan| &plan.project);
-        let shadowed = projects.filter(|it| !self.ctx.config.is_live(&it.key));
         let context = view::PlanContext {
-            shadowed: shadowed.map(|it| it.name.clone()).collect(),
+            shadowed: self.shadowed(&results),
             ended_at: ended_at.map(view::time),
             replacement: self.replacement(&tracked, &run).await?,
         };

@@ -162,11 +162,7 @@ impl Unapproved {
     pub fn of(plan: &ProjectPlan, differences: &[Difference], detail: SlackDetail) -> Option<Self> {
         let report = plan.report.as_ref()?;
         Some(Self {
-            first_differences: differences
-                .iter()
-                .take(DIFFERENCES_SHOWN)
-                .cloned()
-                .collect(),
+            first_differences: first_differences(differences),
             more_differences: differences.len().saturating_sub(DIFFERENCES_SHOWN),
             plan: Project::of_differences(&plan.project.name, report, differences, detail),
         })
@@ -253,6 +249,11 @@ impl FromIterator<String> for Names {
             all,
         }
     }
+}
+
+/// Returns as many of the differences as a message lists.
+fn first_differences(all: &[Difference]) -> Vec<Difference> {
+    all.iter().take(DIFFERENCES_SHOWN).cloned().collect()
 }
 
 /// Formats a time for people, in UTC and to the minute.

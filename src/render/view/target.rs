@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::plan::WaysOut;
 use super::tally::Tally;
-use super::{DIFFERENCES_SHOWN, Lock, Names, Project};
+use super::{DIFFERENCES_SHOWN, Lock, Names, Project, first_differences};
 use crate::config::SlackDetail;
 use crate::domain::plan::repair::{Repair, StateLock};
 use crate::domain::plan::{Difference, Report};
@@ -203,12 +203,7 @@ impl Target {
                 totals: Some(hold.totals.into()),
                 reason: Some(hold.reason),
                 differences: hold.differences.clone(),
-                first_differences: hold
-                    .differences
-                    .iter()
-                    .take(DIFFERENCES_SHOWN)
-                    .cloned()
-                    .collect(),
+                first_differences: first_differences(&hold.differences),
                 more_differences: hold.differences.len().saturating_sub(DIFFERENCES_SHOWN),
                 ways_out: (hold.reason == HoldReason::Differs
                     && !hold.is_expected

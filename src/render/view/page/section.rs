@@ -9,7 +9,7 @@ use crate::render::excerpt::excerpt;
 use crate::render::view::diff::by_resource;
 use crate::render::view::picture::Tone;
 use crate::render::view::target::Target;
-use crate::render::view::{DIFFERENCES_SHOWN, Names, Project, time};
+use crate::render::view::{Names, Project, first_differences, time};
 
 #[derive(Serialize)]
 pub(super) struct Section {
@@ -102,12 +102,7 @@ impl Attempt {
                 ..bare
             },
             TargetState::Held(hold) => Self {
-                differences: hold
-                    .differences
-                    .iter()
-                    .take(DIFFERENCES_SHOWN)
-                    .cloned()
-                    .collect(),
+                differences: first_differences(&hold.differences),
                 ..bare
             },
             _ => bare,
