@@ -1,21 +1,33 @@
 //! The routes that read. Each has only what the token's logins can read on the forge.
 
+use std::sync::Arc;
+
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::Response;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::caller::Caller;
 use super::error::ApiError;
+use crate::app::App;
 use crate::domain::pull::Repo;
-use crate::queries::estate::Estate;
+use crate::queries::estate::{Estate, Paging};
 use crate::render::json::{self, Page};
 use crate::server::filters::{BadParameter, HistoryQuery, ListQuery, ProjectQuery};
 
 type Given<T> = Result<Query<T>, QueryRejection>;
 type Answer = Result<Response, ApiError>;
+
+/// A request for a page of a list.
+pub struct Listing {
+    caller: Caller,
+    list: ListQuery,
+    /// The repositories that the list is about.
+    repos: Vec<Repo>,
+}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -44,14 +56,9 @@ pub struct RunQuery {
     (status = 200, description = "One page", body = Page<json::Project>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_projects(
-    caller: Caller,
-    list: Given<ListQuery>,
-    query: Given<ProjectQuery>,
-) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
-    let found = estate.projects(&query?.filter(), list.paging()).await?;
+pub async fn list_projects(listing: Listing, query: Given<ProjectQuery>) -> Answer {
+    let mut estate = listing.estate().await?;
+    let found = estate.projects(&query?.filter(), listing.paging()).await?;
     for repo in &found.repos {
         let why = match &repo.error {
             Some(error) => format!("cannot be worked out: {error}"),
@@ -59,10 +66,10 @@ pub async fn list_projects(
             None => continue,
         };
         let error = format!("the projects of {} {why}", repo.repository.repo);
-        let error = caller.app.describe(&anyhow::anyhow!(error));
+        let error = listing.caller.app.describe(&anyhow::anyhow!(error));
         return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error));
     }
-    Ok(caller.answer(&found.projects))
+    Ok(listing.caller.answer(&found.projects))
 }
 
 /// Lists pulls, with those that Planwire has first seen most recently first.
@@ -70,15 +77,11 @@ pub async fn list_projects(
     (status = 200, description = "One page", body = Page<json::Pull>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_pulls(
-    caller: Caller,
-    list: Given<ListQuery>,
-    query: Given<StateQuery>,
-) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
-    let is_open = query?.state.map(|state| state == State::Open);
-    Ok(caller.answer(&estate.pulls(is_open, list.paging()).await?))
+pub async fn list_pulls(listing: Listing, query: Given<StateQuery>) -> Answer {
+    let mut estate = listing.estate().await?;
+    let is_open = query?.is_open();
+    let found = estate.pulls(is_open, listing.paging()).await?;
+    Ok(listing.caller.answer(&found))
 }
 
 /// Lists plans and applies, newest first.
@@ -86,10 +89,10 @@ pub async fn list_pulls(
     (status = 200, description = "One page", body = Page<json::Run>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_runs(caller: Caller, list: Given<ListQuery>, query: Given<RunQuery>) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
-    Ok(caller.answer(&estate.runs(query?.pull, list.paging()).await?))
+pub async fn list_runs(listing: Listing, query: Given<RunQuery>) -> Answer {
+    let mut estate = listing.estate().await?;
+    let found = estate.runs(query?.pull, listing.paging()).await?;
+    Ok(listing.caller.answer(&found))
 }
 
 /// Returns a plan or an apply, with each of its projects.
@@ -112,10 +115,10 @@ pub async fn get_run(caller: Caller, Path(id): Path<String>) -> Answer {
     (status = 200, description = "One page", body = Page<json::Lock>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_locks(caller: Caller, list: Given<ListQuery>) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
-    Ok(caller.answer(&estate.locks(list.paging()).await?))
+pub async fn list_locks(listing: Listing) -> Answer {
+    let mut estate = listing.estate().await?;
+    let found = estate.locks(listing.paging()).await?;
+    Ok(listing.caller.answer(&found))
 }
 
 /// Lists incidents, drift among them, newest first.
@@ -123,15 +126,11 @@ pub async fn list_locks(caller: Caller, list: Given<ListQuery>) -> Answer {
     (status = 200, description = "One page", body = Page<json::Incident>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_incidents(
-    caller: Caller,
-    list: Given<ListQuery>,
-    query: Given<StateQuery>,
-) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
-    let is_open = query?.state.map(|state| state == State::Open);
-    Ok(caller.answer(&estate.incidents(is_open, list.paging()).await?))
+pub async fn list_incidents(listing: Listing, query: Given<StateQuery>) -> Answer {
+    let mut estate = listing.estate().await?;
+    let is_open = query?.is_open();
+    let found = estate.incidents(is_open, listing.paging()).await?;
+    Ok(listing.caller.answer(&found))
 }
 
 /// Lists the applies that had changes, newest first.
@@ -139,30 +138,46 @@ pub async fn list_incidents(
     (status = 200, description = "One page", body = Page<json::Apply>),
     (status = "default", description = "The request cannot be served", body = ApiError),
 ))]
-pub async fn list_history(
-    caller: Caller,
-    list: Given<ListQuery>,
-    query: Given<HistoryQuery>,
-) -> Answer {
-    let (list, repos) = narrowed(&caller, list).await?;
-    let mut estate = Estate::of(&caller.app, &repos).await?;
+pub async fn list_history(listing: Listing, query: Given<HistoryQuery>) -> Answer {
+    let mut estate = listing.estate().await?;
     let query = query?;
-    let found = estate.history(query.filter()?, list.paging()).await?;
-    Ok(caller.answer(&found.ok_or(BadParameter::CURSOR)?))
+    let found = estate.history(query.filter()?, listing.paging()).await?;
+    Ok(listing.caller.answer(&found.ok_or(BadParameter::CURSOR)?))
 }
 
-/// Returns the repositories that a list is about. One that the token cannot read is like one that does
-/// not exist.
-async fn narrowed(
-    caller: &Caller,
-    list: Given<ListQuery>,
-) -> Result<(ListQuery, Vec<Repo>), ApiError> {
-    let Query(list) = list?;
-    let repos = caller.repos(|repo| list.wants(repo)).await?;
-    if repos.is_empty() && list.repo.is_some() {
-        return Err(ApiError::not_found(
-            "`repo` is not a repository that Planwire follows and this token can read",
-        ));
+impl FromRequestParts<Arc<App>> for Listing {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let Query(list) = Query::<ListQuery>::try_from_uri(&parts.uri)?;
+        let repos = caller.repos(|repo| list.wants(repo)).await?;
+        // A repository that the token cannot read is like one that does not exist.
+        if repos.is_empty() && list.repo.is_some() {
+            return Err(ApiError::not_found(
+                "`repo` is not a repository that Planwire follows and this token can read",
+            ));
+        }
+        Ok(Self {
+            caller,
+            list,
+            repos,
+        })
     }
-    Ok((list, repos))
+}
+
+impl Listing {
+    async fn estate(&self) -> anyhow::Result<Estate<'_>> {
+        Estate::of(&self.caller.app, &self.repos).await
+    }
+
+    fn paging(&self) -> Paging<'_> {
+        self.list.paging()
+    }
+}
+
+impl StateQuery {
+    fn is_open(&self) -> Option<bool> {
+        self.state.map(|state| state == State::Open)
+    }
 }
