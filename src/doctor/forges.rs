@@ -1,12 +1,11 @@
 //! Checks each forge: its token, its repositories and its webhooks.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Finding, Report};
-use crate::config::{ForgeSettings, HttpUrl, RepoSettings, Settings};
+use super::{Finding, Report, webhooks};
+use crate::config::{ForgeSettings, RepoSettings, Settings};
 use crate::domain::pull::RepoName;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::domain::rights::Principal;
@@ -14,11 +13,10 @@ use crate::forge;
 use crate::forge::Forge;
 use crate::git::{Mirrors, lfs_version};
 use crate::store::Store;
-use crate::util::text::{causes, in_full};
+use crate::util::text::in_full;
 
 /// How many of the repositories that a glob matches are checked. Each takes several calls.
 const MAX_MATCHES_CHECKED: usize = 20;
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Checks every forge, and returns the repositories in which all is well.
 pub async fn check(
@@ -30,57 +28,62 @@ pub async fn check(
     let mirrors = Mirrors::new(folder.join("listings"));
     let mut usable = Vec::new();
     for config in &settings.forges {
-        let subject = format!("forge {}", config.name);
-        let signed_in = async {
-            let client = forge::connect(config)?;
-            let login = advised(
-                client.own_login().await,
-                "check that `url` is its web address, with no /api",
-            )?;
-            report(Finding::ok(
-                &subject,
-                format!("signed in to {} as {login}", config.url()),
-            ));
-            anyhow::Ok((
-                repos_of(settings, config, client.as_ref(), report).await?,
-                client,
-            ))
-        };
-        match signed_in.await {
-            Ok((names, client)) => {
-                for (name, repo) in names
-                    .iter()
-                    .filter_map(|name| Some((name, settings.repo(name)?)))
-                {
-                    let checked = check_repo(client.as_ref(), &mirrors, name, repo).await;
-                    usable.extend(checked.is_ok().then(|| name.clone()));
-                    let branch = checked.as_ref().ok().cloned();
-                    let said = |branch| {
-                        format!(
-                            "its rights are in order, as far as the forge shows, and git can read {branch}"
-                        )
-                    };
-                    let mut finding =
-                        Finding::of(&format!("repo {}", name.path), checked.map(said));
-                    finding.text = client.minted_secrets().redactor().redact(&finding.text);
-                    report(finding);
-                    if let Some(branch) = branch.filter(|_| repo.has_live_projects()) {
-                        report(review(client.as_ref(), name, &branch).await);
-                        optional_rights(client.as_ref(), name, &branch, repo)
-                            .await
-                            .into_iter()
-                            .for_each(report);
-                    }
-                }
-            }
-            Err(error) => report(Finding::fault(&subject, in_full(&error))),
+        match check_forge(settings, config, &mirrors, report).await {
+            Ok(names) => usable.extend(names),
+            Err(error) => report(Finding::fault(&subject_of(config), in_full(&error))),
         }
-        report(webhooks(settings, config, store).await);
+        report(webhooks::check(settings, config, store).await);
     }
     if let Some(url) = &settings.public_url {
-        report(public_url(url).await);
+        report(webhooks::check_public_url(url).await);
     }
     usable
+}
+
+fn subject_of(config: &ForgeSettings) -> String {
+    format!("forge {}", config.name)
+}
+
+/// Signs in to a forge and checks its repositories. Returns those in which all is well.
+async fn check_forge(
+    settings: &Settings,
+    config: &ForgeSettings,
+    mirrors: &Mirrors,
+    report: Report<'_>,
+) -> Result<Vec<RepoName>> {
+    let client = forge::connect(config)?;
+    let client: &dyn Forge = client.as_ref();
+    let login = advised(
+        client.own_login().await,
+        "check that `url` is its web address, with no /api",
+    )?;
+    report(Finding::ok(
+        &subject_of(config),
+        format!("signed in to {} as {login}", config.url()),
+    ));
+    let mut usable = Vec::new();
+    for name in repos_of(settings, config, client, report).await? {
+        let Some(repo) = settings.repo(&name) else {
+            continue;
+        };
+        let checked = check_repo(client, mirrors, &name, repo).await;
+        let branch = checked.as_ref().ok().cloned();
+        let said = |branch| {
+            format!("its rights are in order, as far as the forge shows, and git can read {branch}")
+        };
+        let mut finding = Finding::of(&format!("repo {}", name.path), checked.map(said));
+        finding.text = client.minted_secrets().redactor().redact(&finding.text);
+        report(finding);
+        let Some(branch) = branch else { continue };
+        if repo.has_live_projects() {
+            report(review(client, &name, &branch).await);
+            for finding in optional_rights(client, &name, &branch, repo).await {
+                report(finding);
+            }
+        }
+        usable.push(name);
+    }
+    Ok(usable)
 }
 
 async fn repos_of(
@@ -244,66 +247,5 @@ fn advised<T>(answer: RemoteResult<T>, advice: &str) -> Result<T> {
     match answer {
         Err(RemoteError::NotFound(said)) => bail!("it is not found; {advice} ({said})"),
         answer => Ok(answer?),
-    }
-}
-
-/// Checks that webhooks reach the server. Only an administrator may list a repository's webhooks,
-/// so this goes by what has arrived.
-async fn webhooks(settings: &Settings, config: &ForgeSettings, store: Option<&Store>) -> Finding {
-    let subject = format!("webhooks {}", config.name);
-    let interval = humantime::format_duration(settings.poll_interval.0);
-    if config.webhook_secret.is_none() {
-        return Finding::ok(
-            &subject,
-            format!("none are set up, so Planwire polls every {interval}"),
-        );
-    }
-    let silence = async {
-        let mut tx = store?.read().await.ok()?;
-        let last = tx.last_webhook(&config.name).await.ok()??;
-        Some(Duration::from_secs(
-            (tx.now - last).max(0).unsigned_abs() / 1000,
-        ))
-    };
-    let base = settings
-        .public_url
-        .as_ref()
-        .map_or("https://HOST", HttpUrl::as_str);
-    match silence.await {
-        Some(time) => Finding::ok(
-            &subject,
-            format!("the last one came {} ago", humantime::format_duration(time)),
-        ),
-        None => Finding::warning(
-            &subject,
-            format!(
-                "none has come in the last week, so changes are seen only every {interval}; with the server running, \
-                 have the forge send them to {base}/webhooks/{}, with the same secret",
-                config.name
-            ),
-        ),
-    }
-}
-
-/// Checks that `public_url` answers. If not, that is only a warning, as the server may not be
-/// running yet, and need not be able to reach itself.
-async fn public_url(url: &HttpUrl) -> Finding {
-    let answer = async {
-        let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
-        client
-            .get(format!("{url}/healthz"))
-            .send()
-            .await?
-            .error_for_status()
-    };
-    match answer.await {
-        Ok(_) => Finding::ok("public_url", format!("{url}/healthz answers")),
-        Err(error) => Finding::warning(
-            "public_url",
-            format!(
-                "it does not answer; once the server runs, see that it leads to `listen` ({})",
-                causes(&error)
-            ),
-        ),
     }
 }

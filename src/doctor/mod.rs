@@ -7,6 +7,7 @@ mod oidc;
 mod runners;
 mod slack;
 mod test_plan;
+mod webhooks;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
