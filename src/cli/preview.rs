@@ -116,20 +116,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .map(|project| project.name)
         .collect();
     run.skipped.unhonoured = impact.unhonoured;
-    let elsewhere = impact
-        .affected
-        .iter()
-        .map(|project| &project.config.tools)
-        .filter(|it| it.own_workflow.is_none());
-    let elsewhere: BTreeSet<&String> = elsewhere.flat_map(|tools| &tools.workflow).collect();
-    let note = |name| {
-        format!(
-            "the workflow `{name}` is not in the repository, so the engine's own commands are run"
-        )
-    };
     run.skipped
         .unhonoured
-        .extend(elsewhere.into_iter().map(note));
+        .extend(notes_on_workflows(&impact.affected));
 
     let environment = Environment::for_person(&process_variables());
     let downloads = scratch.join("engines");
@@ -193,6 +182,22 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     } else {
         ExitCode::SUCCESS
     })
+}
+
+/// Returns a note for each workflow that these projects name and the repository does not define.
+fn notes_on_workflows(projects: &[Project]) -> Vec<String> {
+    let names: BTreeSet<&String> = projects
+        .iter()
+        .map(|project| &project.config.tools)
+        .filter(|tools| tools.own_workflow.is_none())
+        .flat_map(|tools| &tools.workflow)
+        .collect();
+    let note = |name| {
+        format!(
+            "the workflow `{name}` is not in the repository, so the engine's own commands are run"
+        )
+    };
+    names.into_iter().map(note).collect()
 }
 
 async fn plan_all(

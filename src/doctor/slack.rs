@@ -66,7 +66,7 @@ fn scopes(held: Option<Vec<String>>, mut needed: Vec<&str>) -> Finding {
             ),
         );
     };
-    needed.retain(|ctx| !held.iter().any(|own| own == ctx));
+    needed.retain(|scope| !held.iter().any(|own| own == scope));
     match needed.join(", ").as_str() {
         "" => Finding::ok(SUBJECT, "the app has all that these settings need"),
         lacking => Finding::fault(

@@ -10,7 +10,7 @@ mod filters;
 mod headers;
 mod http;
 mod inbox;
-pub mod metrics;
+mod metrics;
 mod oidc;
 mod poller;
 mod probes;

@@ -108,6 +108,8 @@ async fn admit(app: &App, visit: &Visit) -> Result<Result<Detail, PageError>> {
     })
 }
 
+/// Returns the page, or `None` if the run or its repository is gone. `admit` does not find that out
+/// for a reader who has only a link.
 async fn draw(app: &App, visit: &Visit, detail: Detail) -> Result<Option<String>> {
     let mut tx = app.store.read().await?;
     let Some((name, _)) = tx.owner_of(&visit.run).await? else {

@@ -64,15 +64,13 @@ async fn answer(app: Arc<App>, kind: Kind, headers: HeaderMap, body: Body) -> (S
             payload["challenge"].as_str().unwrap_or_default().to_owned(),
         );
     }
+    let status = if accept(app, kind, &payload).await {
+        StatusCode::OK
+    } else {
+        StatusCode::SERVICE_UNAVAILABLE
+    };
     // Slack would show any text in the answer to a command.
-    (
-        if accept(app, kind, &payload).await {
-            StatusCode::OK
-        } else {
-            StatusCode::SERVICE_UNAVAILABLE
-        },
-        String::new(),
-    )
+    (status, String::new())
 }
 
 /// Stores what Slack sent, and returns whether to acknowledge it.
@@ -90,11 +88,11 @@ pub async fn accept(app: Arc<App>, kind: Kind, payload: &Value) -> bool {
     };
     let storing = tokio::spawn(store(app.clone(), inbound));
     let is_stored = matches!(tokio::time::timeout(TIMEOUT, storing).await, Ok(Ok(Ok(()))));
-    match request.filter(|_| !is_stored) {
-        Some(request) => drop(tokio::spawn(reply_busy(app, request))),
-        None => return is_stored,
+    if !is_stored && let Some(request) = request {
+        tokio::spawn(reply_busy(app, request));
+        return true;
     }
-    true
+    is_stored
 }
 
 async fn store(app: Arc<App>, inbound: Inbound) -> Result<()> {

@@ -302,10 +302,12 @@ impl ChangeList {
         let mut risky_left = room.entries.max(CHANGES_SHOWN);
         let mut shared_left = Room::WHOLE.entries;
         for entry in all {
-            let left = match () {
-                () if entry.is_risky() => &mut risky_left,
-                () if entry.is_shared => &mut shared_left,
-                () => &mut ordinary_left,
+            let left = if entry.is_risky() {
+                &mut risky_left
+            } else if entry.is_shared {
+                &mut shared_left
+            } else {
+                &mut ordinary_left
             };
             if *left == 0 {
                 list.more_entries += entry.addresses.len();
