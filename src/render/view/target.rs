@@ -257,7 +257,28 @@ impl Target {
             && (&self.completed, &self.stop, self.is_void)
                 == (&other.completed, &other.stop, other.is_void)
             && (&self.unreplaced, self.is_expected) == (&other.unreplaced, other.is_expected)
+            // Without an excerpt, the error is the name of a project, which the alert gives.
+            && (!self.excerpt.is_empty() || self.error == other.error)
             && self.related.is_some() == other.related.is_some()
             && self.reason != Some(HoldReason::Policy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::rollout::target::Failure;
+
+    #[test]
+    fn deleted_projects_have_the_same_trouble_only_if_the_same_project_reads_them() {
+        let read_by = |reader: &str| {
+            let target = target::Target {
+                state: TargetState::Failed(Failure::new(FailureKind::StillRead, reader.into())),
+                ..target::Target::sample(1, "old", &[])
+            };
+            Target::of(&target, None, None, SlackDetail::Summary)
+        };
+        assert!(read_by("app").has_same_trouble(&read_by("app")));
+        assert!(!read_by("app").has_same_trouble(&read_by("dns")));
     }
 }
