@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::effects::{Details, Effect, Effects, FORMAT_VERSION, Format1, Object};
 use super::identity::{identity, safeguards};
 use super::json::configuration::{Block, Configuration, Sources};
+use super::json::marked::Marked;
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::key::PlanKey;
 use super::look_ahead::PLACEHOLDER;
@@ -97,14 +98,6 @@ struct Shaper<'a> {
     names: Names,
 }
 
-/// A value, with the trees that are `true` wherever it is unknown, and wherever it is sensitive.
-#[derive(Clone, Copy)]
-struct Marked<'a> {
-    value: &'a Value,
-    unknown: &'a Value,
-    sensitive: &'a Value,
-}
-
 impl Reducer<'_> {
     fn resource(&self, resource: &ResourceChange) -> Effect {
         let ResourceChange {
@@ -131,10 +124,7 @@ impl Reducer<'_> {
         shaper.volatile = &[];
         let object = identity.map(|identity| Object {
             identity: shaper.whole(Marked::plain(&identity)),
-            safeguards: shaper.whole(Marked {
-                sensitive: &change.before_sensitive,
-                ..Marked::plain(&safeguards(&change.before))
-            }),
+            safeguards: shaper.whole(Marked::before(&safeguards(&change.before), change)),
         });
         let details = Details {
             before,
@@ -334,18 +324,11 @@ impl Shaper<'_> {
             .as_ref()
             .map(|it| it.rebase(&change.before, &change.after));
         let value = rebased.as_ref().unwrap_or(&change.before);
-        self.whole(Marked {
-            sensitive: &change.before_sensitive,
-            ..Marked::plain(value)
-        })
+        self.whole(Marked::before(value, change))
     }
 
     fn after(&mut self, change: &ValueChange) -> Shape {
-        self.whole(Marked {
-            value: &change.after,
-            unknown: &change.after_unknown,
-            sensitive: &change.after_sensitive,
-        })
+        self.whole(Marked::after(change))
     }
 
     fn whole(&mut self, marked: Marked) -> Shape {
@@ -406,29 +389,5 @@ impl Shaper<'_> {
                 .insert(key.clone(), self.reducer.setting.redactor.redact(name));
         }
         key
-    }
-}
-
-impl<'a> Marked<'a> {
-    fn plain(value: &'a Value) -> Self {
-        Self {
-            value,
-            unknown: &Value::Null,
-            sensitive: &Value::Null,
-        }
-    }
-
-    fn at(self, step: PathStep) -> Self {
-        let part = |whole: &'a Value| step.within(whole);
-        let sensitive = if *self.sensitive == true {
-            self.sensitive
-        } else {
-            part(self.sensitive)
-        };
-        Self {
-            value: part(self.value),
-            unknown: part(self.unknown),
-            sensitive,
-        }
     }
 }

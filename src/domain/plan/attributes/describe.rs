@@ -11,6 +11,7 @@ use crate::domain::plan::json::ValueChange;
 use crate::domain::plan::json::checkout::CheckoutPaths;
 use crate::domain::plan::json::configuration::Block;
 use crate::domain::plan::json::has_mark;
+use crate::domain::plan::json::marked::Marked;
 use crate::domain::plan::outside::is_same;
 use crate::domain::project::volatile::PathStep;
 use crate::util::redact::Redactor;
@@ -22,14 +23,6 @@ const ANY_ADDRESS: [&str; 2] = ["0.0.0.0/0", "::/0"];
 pub(in crate::domain::plan) struct Describer<'a> {
     pub redactor: &'a Redactor,
     pub checkout: Option<&'a CheckoutPaths>,
-}
-
-/// A value, with the trees that are `true` wherever it is unknown, and wherever it is sensitive.
-#[derive(Clone, Copy)]
-struct Side<'a> {
-    value: &'a Value,
-    unknown: &'a Value,
-    sensitive: &'a Value,
 }
 
 /// Where in a resource a value is.
@@ -94,21 +87,14 @@ impl Describer<'_> {
     }
 
     fn differences(&self, old: &Value, change: &ValueChange) -> Vec<Found> {
-        let before = Side {
-            sensitive: &change.before_sensitive,
-            ..Side::plain(old)
-        };
-        let after = Side {
-            value: &change.after,
-            unknown: &change.after_unknown,
-            sensitive: &change.after_sensitive,
-        };
+        let before = Marked::before(old, change);
+        let after = Marked::after(change);
         let mut found = Vec::new();
         self.compare(&Place::default(), before, after, &mut found);
         found
     }
 
-    fn compare(&self, place: &Place, before: Side, after: Side, found: &mut Vec<Found>) {
+    fn compare(&self, place: &Place, before: Marked, after: Marked, found: &mut Vec<Found>) {
         let is_set_to_zero =
             before.value.is_null() && (after.value.is_number() || after.value.is_boolean());
         if !has_mark(after.unknown) && is_same(before.value, after.value) && !is_set_to_zero {
@@ -116,7 +102,7 @@ impl Describer<'_> {
         }
         if self.is_secret(before) || self.is_secret(after) {
             // What a secret replaces may well be one too, and so may what replaces it.
-            let hidden = |side: Side| self.shown(side).map(|_| Shown::Sensitive);
+            let hidden = |side: Marked| self.shown(side).map(|_| Shown::Sensitive);
             return found.push(place.found(hidden(before), hidden(after), false));
         }
         let both_are = |is_kind: fn(&Value) -> bool| {
@@ -136,13 +122,13 @@ impl Describer<'_> {
         } else if before.value.is_string() && after.value.is_array() {
             // In a policy, a string stands for a list of one.
             let list = Value::from(vec![before.value.clone()]);
-            self.compare_lists(place, Side::plain(&list), after, found);
+            self.compare_lists(place, Marked::plain(&list), after, found);
         } else if before.value.is_array() && after.value.is_string() {
             let list = Value::from(vec![after.value.clone()]);
-            self.compare_lists(place, before, Side::plain(&list), found);
+            self.compare_lists(place, before, Marked::plain(&list), found);
         } else if let (Some(old), Some(new)) = (document(before), document(after)) {
             let count = found.len();
-            self.compare(place, Side::plain(&old), Side::plain(&new), found);
+            self.compare(place, Marked::plain(&old), Marked::plain(&new), found);
             if found.len() == count {
                 found.push(place.found(Some(Shown::Hidden), Some(Shown::Hidden), false));
             }
@@ -152,7 +138,7 @@ impl Describer<'_> {
     }
 
     /// Compares two lists as sets, which is what most of them are.
-    fn compare_lists(&self, place: &Place, before: Side, after: Side, found: &mut Vec<Found>) {
+    fn compare_lists(&self, place: &Place, before: Marked, after: Marked, found: &mut Vec<Found>) {
         let (removed, added) = unmatched(before, after);
         let pairs = removed.iter().zip(&added);
         let [old, new] = [before, after].map(|side| move |at| side.at(PathStep::Index(at)));
@@ -178,7 +164,7 @@ impl Describer<'_> {
     }
 
     /// Returns a value in full, as far as it may be shown. `None` if there is none.
-    fn shown(&self, side: Side) -> Option<Shown> {
+    fn shown(&self, side: Marked) -> Option<Shown> {
         Some(match side.value {
             _ if *side.unknown == true => Shown::Unknown,
             Value::Null => return None,
@@ -212,7 +198,7 @@ impl Describer<'_> {
         }
     }
 
-    fn collect_leaves(&self, name: &str, side: Side, fields: &mut Vec<Field>) {
+    fn collect_leaves(&self, name: &str, side: Marked, fields: &mut Vec<Field>) {
         let is_whole = *side.unknown == true || self.is_secret(side);
         if !is_whole && side.value.is_array() {
             for at in 0..side.length() {
@@ -224,7 +210,7 @@ impl Describer<'_> {
                 self.collect_leaves(&name, side.at(PathStep::Key(key)), fields);
             }
         } else if let Some(inner) = document(side).filter(|it| !is_whole && !it.is_null()) {
-            self.collect_leaves(name, Side::plain(&inner), fields);
+            self.collect_leaves(name, Marked::plain(&inner), fields);
         } else if *side.unknown == true || !is_same(side.value, &Value::Null) {
             fields.extend(self.shown(side).map(|value| Field {
                 name: name.to_owned(),
@@ -233,7 +219,7 @@ impl Describer<'_> {
         }
     }
 
-    fn ports_of(&self, rule: Side) -> Vec<u64> {
+    fn ports_of(&self, rule: Marked) -> Vec<u64> {
         let ports = names_in([rule.value])
             .into_iter()
             .filter(|name| name.ends_with("port"))
@@ -244,7 +230,7 @@ impl Describer<'_> {
     }
 
     /// Whether a value is marked sensitive as a whole, or has a secret in it that has lost its mark.
-    fn is_secret(&self, side: Side) -> bool {
+    fn is_secret(&self, side: Marked) -> bool {
         let has_secret = |text: &str| {
             self.redactor
                 .finds_secret_in(&Value::from(text).to_string())
@@ -285,8 +271,8 @@ fn forces_replacement(change: &ValueChange, names: &[String]) -> bool {
 
 /// Returns the indexes of the items that only the old list has, and of those that only the new one
 /// has.
-fn unmatched(before: Side, after: Side) -> (Vec<usize>, Vec<usize>) {
-    let text = |side: Side, at: usize| without_empties(&side.value[at]).to_string();
+fn unmatched(before: Marked, after: Marked) -> (Vec<usize>, Vec<usize>) {
+    let text = |side: Marked, at: usize| without_empties(&side.value[at]).to_string();
     let mut old = HashMap::<String, Vec<usize>>::new();
     for at in (0..before.length()).rev() {
         old.entry(text(before, at)).or_default().push(at);
@@ -322,7 +308,7 @@ fn are_alike(old: &Value, new: &Value) -> bool {
 }
 
 /// Returns the JSON object or list that a string holds. No value at all reads as null.
-fn document(side: Side) -> Option<Value> {
+fn document(side: Marked) -> Option<Value> {
     match side.value {
         _ if *side.unknown == true => None,
         Value::String(text) if !text.is_empty() => serde_json::from_str(text)
@@ -345,28 +331,6 @@ fn joined(path: &str, name: &str) -> String {
         _ if name.is_empty() || !name.chars().all(is_plain) => format!("{path}[{name:?}]"),
         "" => name.to_owned(),
         _ => format!("{path}.{name}"),
-    }
-}
-
-impl<'a> Side<'a> {
-    fn plain(value: &'a Value) -> Self {
-        Self {
-            value,
-            unknown: &Value::Null,
-            sensitive: &Value::Null,
-        }
-    }
-
-    fn at(self, step: PathStep) -> Self {
-        Self {
-            value: step.within(self.value),
-            unknown: step.within(self.unknown),
-            sensitive: step.within(self.sensitive),
-        }
-    }
-
-    fn length(self) -> usize {
-        self.value.as_array().map_or(0, Vec::len)
     }
 }
 

@@ -146,6 +146,18 @@ fn nothing_sensitive_is_kept_whether_it_is_marked_or_not() {
 }
 
 #[test]
+fn a_rule_that_is_sensitive_as_a_whole_does_not_show_its_ports() {
+    let rules = |port| json!({"ingress": [rule(port, "10.0.0.0/16")]});
+    let mut change = update(rules(22), rules(23));
+    change["change"]["before_sensitive"] = json!({"ingress": [true]});
+    change["change"]["after_sensitive"] = json!({"ingress": [true]});
+    assert_eq!(
+        lines(&edits_of(change, &[])),
+        ["ingress[0]: Sensitive > Sensitive"]
+    );
+}
+
+#[test]
 fn changes_have_the_same_digest_only_if_they_set_the_same_values() {
     let digest = |id: &str, script: &str| {
         let script = script.repeat(100);

@@ -4,6 +4,7 @@
 pub mod checkout;
 pub mod configuration;
 pub mod literals;
+pub mod marked;
 
 use std::collections::BTreeMap;
 
