@@ -1,11 +1,15 @@
-//! The address of a resource or a module, as a person gives it in a command.
+//! The addresses of resources and modules, and the instance keys in them.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-/// An address that has been checked. It starts with a letter or `_`, so it is never taken for a flag.
+/// The pattern of an instance key or an index, with its brackets.
+const KEY: &str = r#"\[(\d+|"(\\.|[^"\\])*")\]"#;
+
+/// An address that a person has given in a command. It starts with a letter or `_`, so it is never
+/// taken for a flag.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceAddress(String);
 
@@ -14,7 +18,7 @@ impl ResourceAddress {
     pub fn parse(text: &str) -> Option<Self> {
         static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
             let name = r"[\pL_][\w-]*";
-            let key = r#"(\[(\d+|"(\\.|[^"\\])*")\])?"#;
+            let key = format!("({KEY})?");
             let pattern = format!(r"^(module\.{name}{key}\.)*(data\.)?{name}\.{name}{key}$");
             Regex::new(&pattern).expect("the pattern is valid")
         });
@@ -30,6 +34,13 @@ impl ResourceAddress {
         let rest = other.strip_prefix(&self.0);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
+}
+
+/// Returns an address, or the path of an attribute, with `[*]` for each key and index.
+pub fn without_keys(address: &str) -> String {
+    static ANY_KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(KEY).expect("the pattern is valid"));
+    ANY_KEY.replace_all(address, "[*]").into_owned()
 }
 
 #[cfg(test)]

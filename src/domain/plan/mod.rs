@@ -31,6 +31,7 @@ pub mod state;
 pub mod testing;
 pub mod warnings;
 
+pub use self::address::without_keys;
 pub use self::compare::{Difference, Reviewed, Verdict, compare, uncovered};
 pub use self::effects::Effects;
 pub use self::json::PlanJson;
@@ -41,8 +42,6 @@ pub use self::key::{Keys, PlanKey, RunnerKey, id_for_runners};
 pub use self::outcome::{PlanDetails, PlanOutcome};
 pub use self::reduce::PlanContext;
 pub use self::renames::Rename;
-pub use self::report::{
-    Action, Cause, Change, Class, Report, Totals, UncheckedApply, without_keys,
-};
+pub use self::report::{Action, Cause, Change, Class, Report, Totals, UncheckedApply};
 pub use self::sensitive::RemoteState;
 pub use self::server_variables::ServerVariables;

@@ -1,13 +1,11 @@
 //! What people are shown of a plan. A report holds no sensitive value.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::attributes::{Describer, Edits};
-use super::json::configuration::{Configuration, Sources};
+use super::json::configuration::Configuration;
 use super::json::{PlanJson, ResourceChange, ValueChange};
 use super::look_ahead::LookAhead;
 use super::outside::undoes;
@@ -179,11 +177,7 @@ impl Report {
         let plain = |address: &str, action| Change::new(redactor.redact_address(address), action);
         let checkout = plan.checkout.as_ref();
         let describer = Describer { redactor, checkout };
-        let configuration = Configuration {
-            plan,
-            sources: &Sources::new(),
-            server_inputs: &BTreeSet::new(),
-        };
+        let configuration = Configuration::without_sources(plan);
         let resource = |resource: &ResourceChange| {
             let change = &resource.change;
             let is_from_checkout = checkout.is_some_and(|it| it.is_the_cause_of(resource, plan));
@@ -376,13 +370,6 @@ impl ReplaceReason {
     }
 }
 
-/// Returns an address, or the path of an attribute, with `[*]` for each key and index.
-pub fn without_keys(address: &str) -> String {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"\[(\d+|"(\\.|[^"\\])*")\]"#).expect("the pattern is valid"));
-    KEY.replace_all(address, "[*]").into_owned()
-}
-
 impl std::iter::Sum for Totals {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |a, b| Self {
@@ -425,14 +412,9 @@ impl Totals {
 }
 
 impl Action {
-    pub(super) fn of(resource: &ResourceChange) -> Self {
-        match resource
-            .change
-            .actions
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()[..]
-        {
+    fn of(resource: &ResourceChange) -> Self {
+        let actions = Vec::from_iter(resource.change.actions.iter().map(String::as_str));
+        match actions[..] {
             ["create"] => Self::Add,
             ["update"] => Self::Change,
             ["delete"] => Self::Destroy,

@@ -44,28 +44,26 @@ impl Shape {
 /// Returns a path as text, as in `ingress[0].cidr_blocks`. The text stops before the first hashed
 /// key that is not in `names`.
 pub(super) fn spell(path: &[PathStep], names: &Names, has_schema: bool) -> String {
-    let is_plain = |name: &str| {
-        !name.is_empty()
-            && name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "_-".contains(c))
-    };
     let mut text = String::new();
     for (depth, step) in path.iter().enumerate() {
-        match step {
+        match *step {
             PathStep::Index(at) => text += &format!("[{at}]"),
-            PathStep::Key(key) => {
-                match names
-                    .get(*key)
-                    .map(String::as_str)
-                    .or((has_schema && depth == 0).then_some(*key))
-                {
-                    Some(name) if is_plain(name) => text += &format!(".{name}"),
-                    Some(name) => text += &format!("[{name:?}]"),
-                    None => break,
-                }
-            }
+            PathStep::Key(key) => match names.get(key) {
+                Some(name) => text = joined(&text, name),
+                None if has_schema && depth == 0 => text = joined(&text, key),
+                None => break,
+            },
         }
     }
-    text.trim_start_matches('.').to_owned()
+    text
+}
+
+/// Returns the text of a path with one more name, as in `tags.Team` or `tags["Built at"]`.
+pub(super) fn joined(path: &str, name: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    match path {
+        _ if name.is_empty() || !name.chars().all(is_plain) => format!("{path}[{name:?}]"),
+        "" => name.to_owned(),
+        _ => format!("{path}.{name}"),
+    }
 }

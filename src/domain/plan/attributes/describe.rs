@@ -13,6 +13,7 @@ use crate::domain::plan::json::configuration::Block;
 use crate::domain::plan::json::has_mark;
 use crate::domain::plan::json::marked::Marked;
 use crate::domain::plan::outside::is_same;
+use crate::domain::plan::shape::joined;
 use crate::domain::project::volatile::PathStep;
 use crate::util::redact::Redactor;
 
@@ -323,15 +324,6 @@ fn names_in<const N: usize>(values: [&Value; N]) -> BTreeSet<&str> {
     objects
         .flat_map(|fields| fields.keys().map(String::as_str))
         .collect()
-}
-
-fn joined(path: &str, name: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
-    match path {
-        _ if name.is_empty() || !name.chars().all(is_plain) => format!("{path}[{name:?}]"),
-        "" => name.to_owned(),
-        _ => format!("{path}.{name}"),
-    }
 }
 
 impl Place {

@@ -1,8 +1,6 @@
 //! Recognises the changes that a plan has only because each run has its own checkout. A path into
 //! the checkout is new in every plan, and a file that is written there is soon gone.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use regex::{Captures, Regex};
 use serde_json::Value;
 
@@ -94,11 +92,7 @@ impl CheckoutPaths {
             .is_some_and(|it| it != "replace_because_cannot_update")
             || resource.previous_address.is_some()
             || change.importing.is_some();
-        let code = Configuration {
-            plan,
-            sources: &BTreeMap::new(),
-            server_inputs: &BTreeSet::new(),
-        };
+        let code = Configuration::without_sources(plan);
         !has_other_cause
             && (self.only_checkout_differs(change) || self.only_rewrites(resource, plan))
             && !code

@@ -227,7 +227,18 @@ fn any_mark<'a>(marks: &'a Value, path: &mut Path<'a>, test: &dyn Fn(&[PathStep]
     }
 }
 
-impl Configuration<'_> {
+impl<'a> Configuration<'a> {
+    /// Returns as much of the configuration as the plan's JSON has.
+    pub fn without_sources(plan: &'a PlanJson) -> Self {
+        static NO_SOURCES: Sources = BTreeMap::new();
+        static NO_INPUTS: BTreeSet<String> = BTreeSet::new();
+        Self {
+            plan,
+            sources: &NO_SOURCES,
+            server_inputs: &NO_INPUTS,
+        }
+    }
+
     pub fn resource(&self, address: &str) -> Block<'_> {
         self.block("resources", address)
     }

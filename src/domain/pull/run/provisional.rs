@@ -137,9 +137,9 @@ fn may_supply(upstream: &ProjectPlan, error: &str, used_mocks: bool) -> bool {
         )) && does(&[Action::Output])
     } else if error.contains(NO_STATE) {
         // A project that has something to change, or to destroy, has a state already.
-        let is_new = plan.is_none_or(|plan| {
-            plan.totals().change + plan.totals().replace + plan.totals().destroy == 0
-        });
+        let is_new = plan
+            .map(Report::totals)
+            .is_none_or(|totals| totals.change + totals.destructive() == 0);
         is_new && does(&[Action::Output])
     } else if used_mocks
         && (subject.is_some() || BAD_VALUE.iter().any(|words| error.starts_with(words)))
@@ -151,9 +151,8 @@ fn may_supply(upstream: &ProjectPlan, error: &str, used_mocks: bool) -> bool {
         let error = error.to_lowercase().replace("no such host", "");
         NOT_FOUND.iter().any(|words| error.contains(words)) && does(&[Action::Add, Action::Replace])
     } else if let Some(plan) = plan {
-        plan.changes
-            .iter()
-            .filter_map(|it| it.address.strip_prefix("output."))
+        plan.changed_outputs()
+            .into_iter()
             .any(|name| misses_output(error, name))
     } else {
         error.starts_with("Unsupported attribute") && error.contains("outputs")
