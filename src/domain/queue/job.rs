@@ -127,6 +127,35 @@ pub enum Queue {
     Notify,
 }
 
+/// Borrows the repository of a job, in the same way as the job is borrowed.
+macro_rules! repo_of {
+    ($job:expr) => {
+        match $job {
+            Job::Poll { repo }
+            | Job::Adopt { repo }
+            | Job::SyncQueue { repo }
+            | Job::SyncPull { repo, .. }
+            | Job::Reconcile { repo }
+            | Job::Plan { repo, .. }
+            | Job::Apply { repo, .. }
+            | Job::Deliver { repo, .. }
+            | Job::PlanAside { repo, .. }
+            | Job::SyncRemarks { repo, .. }
+            | Job::SyncReplies { repo, .. }
+            | Job::Merge { repo, .. }
+            | Job::FinishNoOp { repo, .. }
+            | Job::Report { repo, .. }
+            | Job::Drift { repo, .. }
+            | Job::ListProjects { repo }
+            | Job::AfterApply { repo, .. }
+            | Job::Sweep { repo } => Some(repo),
+            Job::Discover { .. } | Job::Attend { .. } | Job::Answer { .. } | Job::Home { .. } => {
+                None
+            }
+        }
+    };
+}
+
 impl Job {
     pub fn queue(&self) -> Queue {
         match self {
@@ -162,57 +191,13 @@ impl Job {
     }
 
     pub fn repo(&self) -> Option<&RepoName> {
-        match self {
-            Self::Poll { repo }
-            | Self::Adopt { repo }
-            | Self::SyncQueue { repo }
-            | Self::SyncPull { repo, .. }
-            | Self::Reconcile { repo }
-            | Self::Plan { repo, .. }
-            | Self::Apply { repo, .. }
-            | Self::Deliver { repo, .. }
-            | Self::PlanAside { repo, .. }
-            | Self::SyncRemarks { repo, .. }
-            | Self::SyncReplies { repo, .. }
-            | Self::Merge { repo, .. }
-            | Self::FinishNoOp { repo, .. }
-            | Self::Report { repo, .. }
-            | Self::Drift { repo, .. }
-            | Self::ListProjects { repo }
-            | Self::AfterApply { repo, .. }
-            | Self::Sweep { repo } => Some(repo),
-            Self::Discover { .. }
-            | Self::Attend { .. }
-            | Self::Answer { .. }
-            | Self::Home { .. } => None,
-        }
+        repo_of!(self)
     }
 
     /// Returns the same job for a repository that has a new name.
     pub fn renamed(mut self, name: &RepoName) -> Self {
-        match &mut self {
-            Self::Poll { repo }
-            | Self::Adopt { repo }
-            | Self::SyncQueue { repo }
-            | Self::SyncPull { repo, .. }
-            | Self::Reconcile { repo }
-            | Self::Plan { repo, .. }
-            | Self::Apply { repo, .. }
-            | Self::Deliver { repo, .. }
-            | Self::PlanAside { repo, .. }
-            | Self::SyncRemarks { repo, .. }
-            | Self::SyncReplies { repo, .. }
-            | Self::Merge { repo, .. }
-            | Self::FinishNoOp { repo, .. }
-            | Self::Report { repo, .. }
-            | Self::Drift { repo, .. }
-            | Self::ListProjects { repo }
-            | Self::AfterApply { repo, .. }
-            | Self::Sweep { repo } => repo.clone_from(name),
-            Self::Discover { .. }
-            | Self::Attend { .. }
-            | Self::Answer { .. }
-            | Self::Home { .. } => {}
+        if let Some(repo) = repo_of!(&mut self) {
+            repo.clone_from(name);
         }
         self
     }
