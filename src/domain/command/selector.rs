@@ -31,13 +31,7 @@ impl Selector {
         let criteria: [(&str, &[String], Field); 3] = [
             ("-p", &self.names, |project| &project.name),
             ("-d", &self.dirs, |project| &project.key.dir),
-            ("-w", &self.workspaces, |project| {
-                project
-                    .config
-                    .workspace
-                    .as_ref()
-                    .unwrap_or(&project.key.workspace)
-            }),
+            ("-w", &self.workspaces, workspace_of),
         ];
         let mut taken = [const { Vec::new() }; 3];
         for ((option, patterns, field), taken) in criteria.into_iter().zip(&mut taken) {
@@ -59,15 +53,13 @@ impl Selector {
         }
         let [names, dirs, workspaces] = taken;
         items.retain(|item| {
-            let Project {
-                name, key, config, ..
-            } = project(item);
+            let project = project(item);
             let is_named = (names.is_empty() && dirs.is_empty())
-                || names.contains(name)
-                || dirs.contains(&key.dir);
-            is_named
-                && (workspaces.is_empty()
-                    || workspaces.contains(config.workspace.as_ref().unwrap_or(&key.workspace)))
+                || names.contains(&project.name)
+                || dirs.contains(&project.key.dir);
+            let is_in_workspace =
+                workspaces.is_empty() || workspaces.iter().any(|it| it == workspace_of(project));
+            is_named && is_in_workspace
         });
         if items.is_empty() && !self.is_empty() {
             Err(Refusal::NoProjects)
@@ -75,6 +67,12 @@ impl Selector {
             Ok(items)
         }
     }
+}
+
+/// Returns the name by which `-w` selects a project.
+fn workspace_of(project: &Project) -> &str {
+    let configured = project.config.workspace.as_deref();
+    configured.unwrap_or(&project.key.workspace)
 }
 
 /// Returns the values that a pattern matches. A value that has a glob's characters in it can still

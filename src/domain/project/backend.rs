@@ -129,13 +129,11 @@ impl Backend {
         for (name, key, value) in
             used.filter_map(|(_, name, key)| Some((name, key, variable(name)?)))
         {
-            match LOCATION_KEYS.contains(key) {
-                true => drop(
-                    located
-                        .config
-                        .insert((*key).to_owned(), without_login_in_query(value).into()),
-                ),
-                false => more.push((*name, value)),
+            if LOCATION_KEYS.contains(key) {
+                let location = without_login_in_query(value);
+                located.config.insert((*key).to_owned(), location.into());
+            } else {
+                more.push((*name, value));
             }
         }
         let current = located.digest(workspace, &more);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::run::{ProjectPlan, RunResults, RunState};
+use super::run::{ProjectPlan, RunResults};
 use crate::domain::plan::{Class, Totals};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,8 +58,7 @@ impl Label {
     /// date.
     pub fn of(results: &RunResults) -> Option<Self> {
         let RunResults { run, plans } = results;
-        if run.state != RunState::Planned
-            || run.stale
+        if !run.is_settled()
             || results.has_failed()
             || results.concerns_nothing()
             || run.skipped.include_projects()

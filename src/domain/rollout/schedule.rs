@@ -43,7 +43,8 @@ pub fn next_states(targets: &[Target], locks: &[Lock], stages: &Stages) -> Vec<T
                 .applied_pull()
                 .is_some_and(|pull| wanted_by(pull, locks).next().is_some());
             let earlier_stages = earlier_stages(staged[index], &staged, &ahead, locks);
-            stuck_on = (pause.or(lock.map(|_| target)))
+            stuck_on = pause
+                .or(lock.map(|_| target))
                 .or_else(|| blocked_by(target, &ahead, locks))
                 .or_else(|| undestroyed_dependent(target, targets))
                 .or_else(|| paused_upstream(target, &pauses))
@@ -118,7 +119,9 @@ fn earlier_stages<'a>(
         .iter()
         .filter(|other| other.target.state.is_troubled())
         .map(|other| (*other, Some(other.target)));
-    (troubled.chain(ahead.iter().map(|other| (other.staged, other.stuck_on))))
+    let unfinished = ahead.iter().map(|other| (other.staged, other.stuck_on));
+    troubled
+        .chain(unfinished)
         .filter(|(other, _)| {
             keeps_order(target) && other.precedes(own) && rollouts.contains(&&other.target.rollout)
         })
@@ -193,15 +196,11 @@ fn blocked_by<'a>(target: &Target, ahead: &[Ahead<'a>], locks: &[Lock]) -> Optio
             && other.cause.is_owed()
             && other.state.is_unpromoted()
     };
-    (upstream
-        .filter_map(|other| other.stuck_on)
-        .find(|blocker| !may_mend(target, blocker, locks)))
-    .or_else(|| {
-        ahead
-            .iter()
-            .map(|other| other.target)
-            .find(awaits_promotion)
-    })
+    let mut blockers = upstream.filter_map(|other| other.stuck_on);
+    let mut earlier = ahead.iter().map(|other| other.target);
+    blockers
+        .find(|blocker| !may_mend(target, blocker, locks))
+        .or_else(|| earlier.find(awaits_promotion))
 }
 
 /// Returns whether a target may pass `blocker`: trouble on a project of its own is what it, or its

@@ -22,11 +22,10 @@ pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<Target
     match earlier.cause {
         Trigger::Pull => None,
         Trigger::Removal => {
-            let is_at_rest =
-                earlier.state != TargetState::Running && !earlier.state.pauses_project();
             let project = earlier.project.name.clone();
             let stop = Stop::TakenOver { project };
-            (is_at_rest && !earlier.state.is_resolved()).then_some(TargetState::Dropped { stop })
+            (is_idle(earlier) && !earlier.state.is_resolved())
+                .then_some(TargetState::Dropped { stop })
         }
         _ if earlier.held_plan().is_some() => Some(earlier.voided()),
         _ if !earlier.state.is_pending() => None,
@@ -95,8 +94,6 @@ pub fn superseded_by<'a>(done: &Target, targets: &'a [Target]) -> Vec<&'a Target
     let is_earlier = |other: &&Target| {
         other.project_id == done.project_id && other.rollout_number < done.rollout_number
     };
-    let is_idle =
-        |other: &&Target| other.state != TargetState::Running && !other.state.pauses_project();
     let is_due = |other: &&Target| {
         !other.state.is_resolved() && (other.cause.is_owed() || other.is_alarming())
     };
@@ -104,9 +101,14 @@ pub fn superseded_by<'a>(done: &Target, targets: &'a [Target]) -> Vec<&'a Target
         .iter()
         .filter(|_| done.is_full_branch_run())
         .filter(is_earlier)
-        .filter(is_idle)
+        .filter(|other| is_idle(other))
         .filter(is_due)
         .collect()
+}
+
+/// Returns whether it is not running, and has left no doubt about its project's state.
+fn is_idle(target: &Target) -> bool {
+    target.state != TargetState::Running && !target.state.pauses_project()
 }
 
 #[cfg(test)]

@@ -269,7 +269,10 @@ impl Finding<'_> {
         let Self::At(_, path) = self else {
             return false;
         };
-        others.iter().all(|other| matches!(other, Finding::At(_, it) if !it.starts_with(path) && !path.starts_with(it)))
+        others.iter().all(|other| match other {
+            Finding::At(_, it) => !it.starts_with(path) && !path.starts_with(it),
+            Finding::Whole(_) => false,
+        })
     }
 }
 
@@ -282,12 +285,9 @@ pub(super) fn describe(findings: Vec<Finding>, effect: &Effect) -> Vec<Differenc
         match finding {
             Finding::Whole(difference) => differences.push(difference),
             Finding::At(part, path) => {
-                let name = Some(spell(
-                    &path,
-                    &effect.names,
-                    !effect.address.starts_with("output."),
-                ))
-                .filter(|name| !name.is_empty());
+                let has_schema = !effect.address.starts_with("output.");
+                let name = spell(&path, &effect.names, has_schema);
+                let name = Some(name).filter(|name| !name.is_empty());
                 parts.entry(part).or_default().extend(name);
             }
         }

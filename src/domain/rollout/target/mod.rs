@@ -184,7 +184,10 @@ impl Target {
 
     /// Returns whether its held plan waits for a waiver, and so cannot be confirmed.
     pub fn is_blocked_by_policy(&self) -> bool {
-        matches!(&self.state, TargetState::Held(hold) if hold.reason == HoldReason::Policy && !hold.is_void)
+        let TargetState::Held(hold) = &self.state else {
+            return false;
+        };
+        hold.reason == HoldReason::Policy && !hold.is_void
     }
 
     pub fn can_be_confirmed(&self) -> bool {
