@@ -126,7 +126,7 @@ impl NoOpRule {
     }
 
     fn allows(&self, report: &Report) -> bool {
-        let only_checkout_differs = report
+        let only_moves = report
             .changes
             .iter()
             .all(|change| change.action == Action::Move && !change.imported);
@@ -135,10 +135,7 @@ impl NoOpRule {
         !report.is_provisional()
             && !report.is_blocked()
             && (report.class == Class::Clean
-                || (report.class == Class::StateOnly
-                    && self.allow_moves
-                    && only_checkout_differs
-                    && is_sound))
+                || (report.class == Class::StateOnly && self.allow_moves && only_moves && is_sound))
     }
 }
 

@@ -82,14 +82,14 @@ impl RunRef {
     pub fn admit(
         &self,
         key: &PlanKey,
-        pass: &SignedQuery,
+        query: &SignedQuery,
         now: Timestamp,
     ) -> Result<Detail, PageError> {
         let is_signed = |detail: &Detail| {
             bool::from(
-                self.signature(key, *detail, pass.expires)
+                self.signature(key, *detail, query.expires)
                     .as_bytes()
-                    .ct_eq(pass.signature.as_bytes()),
+                    .ct_eq(query.signature.as_bytes()),
             )
         };
         match [Detail::AsInSlack, Detail::Full]
@@ -97,7 +97,7 @@ impl RunRef {
             .find(is_signed)
         {
             None => Err(PageError::Invalid),
-            Some(_) if now / 1000 >= pass.expires => Err(PageError::Expired),
+            Some(_) if now / 1000 >= query.expires => Err(PageError::Expired),
             Some(detail) => Ok(detail),
         }
     }

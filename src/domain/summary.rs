@@ -53,7 +53,7 @@ pub enum NextStep {
     Fix,
     /// A policy is against its plan.
     Waive,
-    /// Its plan is provisional.
+    /// Its plan may undo what another pull has applied and not yet merged.
     Wait,
     Approve,
     Apply,

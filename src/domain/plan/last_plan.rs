@@ -16,7 +16,7 @@ const BACK_OFF: Duration = Duration::from_secs(7 * 24 * 3600);
 pub struct LastPlan {
     /// How many resources it refreshed.
     pub resources: usize,
-    /// When a plan last failed for a passing cause, such as throttling.
+    /// When a plan last had to be tried again, which may have been for throttling.
     pub throttled_at: Option<Timestamp>,
 }
 

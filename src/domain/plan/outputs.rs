@@ -1,7 +1,7 @@
 //! The outputs that a plan would leave, which a look-ahead gives to the project's dependents.
 //!
-//! They hold sensitive values in clear, so they live only as long as their run, and are never
-//! stored or logged.
+//! They hold sensitive values in clear, so they live only as long as their run. They are never
+//! shown or logged, and are stored only in a runner's task, sealed.
 
 use std::collections::BTreeMap;
 

@@ -29,16 +29,16 @@ pub struct PlanContext<'a> {
 }
 
 impl Effects {
-    /// Reduces a plan to its effects, with every value hashed under the key in `setting`.
-    pub fn of(plan: &PlanJson, setting: &PlanContext) -> Self {
+    /// Reduces a plan to its effects, with every value hashed under the key in `context`.
+    pub fn of(plan: &PlanJson, context: &PlanContext) -> Self {
         let configuration = Configuration {
             plan,
-            sources: setting.sources,
-            server_inputs: &setting.server_variables.inputs,
+            sources: context.sources,
+            server_inputs: &context.server_variables.inputs,
         };
         let reducer = Reducer {
             plan,
-            setting,
+            context,
             configuration,
             referents: Referents::of(plan),
         };
@@ -51,15 +51,15 @@ impl Effects {
         let effects = resources.chain(outputs).chain(reducer.invocations());
         Self {
             version: FORMAT_VERSION,
-            key_id: setting.key.id(),
-            backend: setting.backend.map(|state| state.current.clone()),
-            format_1_backend: setting
+            key_id: context.key.id(),
+            backend: context.backend.map(|state| state.current.clone()),
+            format_1_backend: context
                 .backend
                 .and_then(|state| state.without_environment.clone()),
             null: reducer.hash(&Value::Null),
             opaque: plan.errored || plan.has_hidden_changes(),
             effects: effects
-                .map(|(key, effect)| (setting.key.hash(&key), effect))
+                .map(|(key, effect)| (context.key.hash(&key), effect))
                 .collect(),
         }
     }
@@ -67,7 +67,7 @@ impl Effects {
     /// Returns the effects of a plan under an empty key. That key hides nothing, so these effects
     /// are not for storing.
     pub fn unkeyed(plan: &PlanJson, redactor: &Redactor, volatile: &[VolatilePath]) -> Self {
-        let setting = PlanContext {
+        let context = PlanContext {
             key: &PlanKey::new(&[]),
             redactor,
             backend: None,
@@ -75,13 +75,13 @@ impl Effects {
             server_variables: &ServerVariables::default(),
             volatile,
         };
-        Self::of(plan, &setting)
+        Self::of(plan, &context)
     }
 }
 
 struct Reducer<'a> {
     plan: &'a PlanJson,
-    setting: &'a PlanContext<'a>,
+    context: &'a PlanContext<'a>,
     configuration: Configuration<'a>,
     referents: Referents<'a>,
 }
@@ -148,7 +148,7 @@ impl Reducer<'_> {
             provider_settings: self.provider_settings(provider_name, configured.provider_key()),
         };
         Effect {
-            address: self.setting.redactor.redact_address(&resource.label()),
+            address: self.context.redactor.redact_address(&resource.label()),
             actions: change.actions.clone(),
             origin: self.hash(&json!([resource.previous_address, change.importing])),
             after,
@@ -156,7 +156,7 @@ impl Reducer<'_> {
             deposed_from: resource
                 .deposed
                 .as_ref()
-                .map(|_| self.setting.key.hash(address)),
+                .map(|_| self.context.key.hash(address)),
             details: Some(details),
             format_1: Format1 {
                 before: self.hash(&change.before),
@@ -178,7 +178,7 @@ impl Reducer<'_> {
             shaper.before(change)
         };
         Effect {
-            address: self.setting.redactor.redact_address(address),
+            address: self.context.redactor.redact_address(address),
             actions: change.actions.clone(),
             after: shaper.after(change),
             details: Some(Details {
@@ -228,12 +228,12 @@ impl Reducer<'_> {
             ..Details::default()
         };
         Effect {
-            address: self.setting.redactor.redact_address(address),
+            address: self.context.redactor.redact_address(address),
             actions: vec!["invoke".to_owned()],
             after: shaper.whole(arguments),
             details: Some(details),
             format_1: Format1 {
-                invocation: Some(self.setting.key.hash(&self.hash(invocation))),
+                invocation: Some(self.context.key.hash(&self.hash(invocation))),
                 ..Format1::default()
             },
             names: shaper.names,
@@ -272,7 +272,7 @@ impl Reducer<'_> {
     }
 
     fn setting_shape(&self, setting: &Value) -> Shape {
-        let variables = self.setting.server_variables;
+        let variables = self.context.server_variables;
         let is_unknown = self.plan.is_look_ahead && setting.to_string().contains(PLACEHOLDER);
         if variables.is_for_applies_only(setting) {
             Shape::Volatile
@@ -289,7 +289,7 @@ impl Reducer<'_> {
         has_schema: bool,
         is_computed: &'a dyn Fn(&[PathStep]) -> bool,
     ) -> Shaper<'a> {
-        let volatile = self.setting.volatile;
+        let volatile = self.context.volatile;
         let address = if volatile.is_empty() {
             Vec::new()
         } else {
@@ -308,7 +308,7 @@ impl Reducer<'_> {
     fn hash(&self, value: &Value) -> String {
         let mut sorted = value.clone();
         sorted.sort_all_objects();
-        self.setting.key.hash(&match &self.plan.checkout {
+        self.context.key.hash(&match &self.plan.checkout {
             Some(checkout) => checkout.replace_in(sorted.to_string()),
             None => sorted.to_string(),
         })
@@ -386,7 +386,7 @@ impl Shaper<'_> {
         let key = self.reducer.hash(&name.into());
         if *map.sensitive != true && !self.names.contains_key(&key) {
             self.names
-                .insert(key.clone(), self.reducer.setting.redactor.redact(name));
+                .insert(key.clone(), self.reducer.context.redactor.redact(name));
         }
         key
     }

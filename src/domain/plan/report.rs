@@ -51,7 +51,8 @@ pub struct Report {
     /// The resources into which the plan would write the identity of the plan's own role.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plan_role_in: Vec<String>,
-    /// Whether an earlier try failed for a passing cause, such as throttling.
+    /// Whether an earlier try failed for a passing cause, such as throttling, or only at a raised
+    /// parallelism.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_retried: bool,
     /// The names of the projects in the same run whose applies may change this plan. They are

@@ -79,7 +79,7 @@ pub enum Requirement {
 }
 
 impl ProjectConfig {
-    pub fn are_none(&self) -> bool {
+    pub fn is_default(&self) -> bool {
         *self == Self::default()
     }
 }

@@ -72,7 +72,7 @@ pub struct Project {
     #[serde(
         rename = "wishes",
         default,
-        skip_serializing_if = "ProjectConfig::are_none"
+        skip_serializing_if = "ProjectConfig::is_default"
     )]
     pub config: ProjectConfig,
 }

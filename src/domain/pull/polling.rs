@@ -58,7 +58,7 @@ pub fn compare(
     now: Timestamp,
 ) -> PollChanges {
     let mut stored: BTreeMap<u64, &Pull> = stored.iter().map(|pull| (pull.number, pull)).collect();
-    let mut findings = PollChanges::default();
+    let mut changes = PollChanges::default();
     for OpenPull { pull, quiet_since } in open {
         let number = pull.number;
         let before = stored.remove(&pull.number);
@@ -71,25 +71,25 @@ pub fn compare(
         // Such a pull has no thread yet to show its comments in.
         let is_history = is_unknown_and_older(oldest_command);
         let list = if is_history {
-            &mut findings.old
+            &mut changes.old
         } else {
-            &mut findings.changed
+            &mut changes.changed
         };
         let as_listed = before.map(|before| Pull {
             pipeline: None,
             ..before.clone()
         });
         list.extend((is_touched || as_listed.as_ref() != Some(pull)).then_some(number));
-        findings
+        changes
             .discussed
             .extend((is_touched && !is_history).then_some(number));
-        findings
+        changes
             .quiet
             .extend(quiet_since.map(|since| (number, since)));
     }
-    findings.changed.extend(stored.keys());
-    findings.discussed.extend(stored.keys());
-    findings
+    changes.changed.extend(stored.keys());
+    changes.discussed.extend(stored.keys());
+    changes
 }
 
 #[cfg(test)]

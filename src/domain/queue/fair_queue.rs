@@ -24,10 +24,15 @@ pub struct Waiter {
 /// An owner that has fewer running comes first, so a pull of one project waits for no more than one
 /// project of a pull of hundreds.
 pub fn next<'a>(waiting: impl Iterator<Item = &'a Waiter>, running: &[String]) -> Option<usize> {
-    let share = |turn: &Waiter| running.iter().filter(|owner| **owner == turn.owner).count();
+    let share = |waiter: &Waiter| {
+        running
+            .iter()
+            .filter(|owner| **owner == waiter.owner)
+            .count()
+    };
     waiting
         .enumerate()
-        .min_by_key(|(_, turn)| (turn.urgency, share(turn)))
+        .min_by_key(|(_, waiter)| (waiter.urgency, share(waiter)))
         .map(|(at, _)| at)
 }
 

@@ -150,8 +150,8 @@ pub fn grant(locks: &mut [Lock], busy: impl Fn(&ProjectId) -> bool) -> Vec<PullI
 
 #[cfg(test)]
 impl Lock {
-    /// Makes a lock for samples and tests. `owner` is a login, or `#` and a pull's number. An empty
-    /// project makes a freeze.
+    /// Makes a lock for tests. `owner` is a login, or `#` and a pull's number. An empty project
+    /// makes a freeze.
     pub fn sample(project: &str, owner: &str, is_held: bool) -> Self {
         let project = Some(project.to_owned()).filter(|name| !name.is_empty());
         let pull = owner.strip_prefix('#');

@@ -16,9 +16,9 @@ pub struct LandingContext {
 }
 
 /// Returns the earlier target's new state, if it has one.
-pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<TargetState> {
+pub fn after_landing(earlier: &Target, landing: LandingContext) -> Option<TargetState> {
     // Merges that wait for a lock keep their order, and each applies its own plan.
-    let is_undone = arrival.may_undo && matches!(earlier.state, TargetState::Locked(_));
+    let is_undone = landing.may_undo && matches!(earlier.state, TargetState::Locked(_));
     match earlier.cause {
         Trigger::Pull => None,
         Trigger::Removal => {
@@ -33,7 +33,7 @@ pub fn after_landing(earlier: &Target, arrival: LandingContext) -> Option<Target
             stop: Stop::Overtaken,
         }),
         Trigger::Landing | Trigger::Abandoned => {
-            (arrival.must_not_run || is_undone).then_some(TargetState::Deferred)
+            (landing.must_not_run || is_undone).then_some(TargetState::Deferred)
         }
     }
 }

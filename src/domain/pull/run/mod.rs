@@ -29,7 +29,7 @@ pub struct Run {
     pub problem: Option<Problem>,
     /// The names of the projects that the pull deletes, ignores or excludes.
     pub removed: Vec<String>,
-    /// What each of those whose code is deleted would leave behind.
+    /// What each of the removed projects whose code is deleted would leave behind.
     pub orphans: Vec<Orphans>,
     /// What plans without a refresh have found. Empty once the run has ended.
     pub early_plans: Vec<EarlyPlan>,
