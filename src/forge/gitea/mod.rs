@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Merging;
 use super::api::{Api, ApiOptions, Bearer, Call, ErrorHints};
-use super::rest::{Dialect, RestForge, comments, labels, webhook, wire};
+use super::rest::{Dialect, RestForge, comments, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusNames;
@@ -81,7 +81,7 @@ impl Dialect for Gitea {
     };
     const APPROVE: &str = "APPROVED";
 
-    fn label_key(label: &labels::Known) -> Value {
+    fn label_key(label: &wire::Label) -> Value {
         label.id.into()
     }
 

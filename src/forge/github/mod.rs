@@ -132,7 +132,7 @@ impl Dialect for GitHub {
     const HAS_MERGE_QUEUES: bool = true;
     const APPROVE: &str = "APPROVE";
 
-    fn label_key(label: &rest::labels::Known) -> Value {
+    fn label_key(label: &wire::Label) -> Value {
         label.name.as_str().into()
     }
 

@@ -1,21 +1,13 @@
 //! Sets Planwire's label on a pull. A label must exist in the repository before a pull can have it.
 
 use http::Method;
-use serde::Deserialize;
 use serde_json::json;
 
-use super::Dialect;
+use super::{Dialect, wire};
 use crate::domain::pull::RepoName;
 use crate::domain::pull::label::Label;
 use crate::domain::remote::{RemoteResult, unless_gone};
 use crate::forge::api::{Api, Call, encoded};
-
-/// A label that exists on the forge.
-#[derive(Deserialize)]
-pub struct Known {
-    pub id: u64,
-    pub name: String,
-}
 
 /// Makes `wanted` the only one of Planwire's labels on the pull, and creates it in the repository
 /// if needed. Outdated labels are taken off first, so that they go even if the new one cannot be
@@ -28,7 +20,7 @@ pub async fn set<D: Dialect>(
 ) -> RemoteResult<()> {
     let of_repo = format!("/repos/{}/labels", repo.path);
     let of_pull = format!("/repos/{}/issues/{pull}/labels", repo.path);
-    let present: Vec<Known> = api.list(&of_pull).await?;
+    let present: Vec<wire::Label> = api.list(&of_pull).await?;
     for key in present
         .iter()
         .filter(|label| Label::is_outdated(&label.name, wanted))
@@ -42,7 +34,7 @@ pub async fn set<D: Dialect>(
                 .await,
         )?;
     }
-    let is = |label: Label, known: &Known| known.name.eq_ignore_ascii_case(label.name());
+    let is = |label: Label, known: &wire::Label| known.name.eq_ignore_ascii_case(label.name());
     let Some(label) = wanted.filter(|label| !present.iter().any(|known| is(*label, known))) else {
         return Ok(());
     };

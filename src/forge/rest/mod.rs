@@ -2,7 +2,8 @@
 //! what differs between them.
 
 pub mod comments;
-pub mod labels;
+mod dialect;
+mod labels;
 pub mod webhook;
 pub mod wire;
 
@@ -11,6 +12,7 @@ use http::{HeaderMap, Method};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 
+pub use self::dialect::{Dialect, account_login, account_repositories};
 use super::api::{Api, Call, Reply};
 use super::{
     CommentVersion, Delivery, Forge, Merging, PostedComment, Rejection, RepoDetails,
@@ -21,7 +23,7 @@ use crate::domain::Timestamp;
 use crate::domain::commit::{CommitId, PullCommit};
 use crate::domain::commit_status::{Status, StatusNames, StatusState};
 use crate::domain::outbox::message::OwnComment;
-use crate::domain::pull::approval::{Check, MergeBlocker};
+use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::comment::PullComment;
 use crate::domain::pull::label::Label;
 use crate::domain::pull::polling::OpenPull;
@@ -39,129 +41,6 @@ const SETTLING_MS: i64 = 2_000;
 /// An hour. The time from which comments are asked for is rounded down to it, as only a repeated
 /// request can be answered with "not modified".
 const HOUR_MS: i64 = 3_600_000;
-
-/// What differs between GitHub's REST API and Gitea's. A method that has the name of one of `Forge`
-/// supplies that method.
-#[async_trait]
-pub trait Dialect: Send + Sync + Sized {
-    const WEBHOOKS: webhook::Format;
-    const HAS_MERGE_QUEUES: bool = false;
-    /// The `event` of a review that approves.
-    const APPROVE: &str;
-
-    /// Returns what identifies a label in calls: its name on GitHub, and its id on Gitea.
-    fn label_key(label: &labels::Known) -> Value;
-    /// Builds the call that withdraws the approval at `review_path`.
-    fn withdrawal(review_path: String, why: &str) -> Call;
-    async fn git_token(&self, api: &Api, repo: &RepoName) -> RemoteResult<Secret>;
-    async fn merge(
-        api: &Api,
-        repo: &RepoName,
-        pull: &Pull,
-        method: MergeMethod,
-    ) -> RemoteResult<Merging>;
-    async fn pulls_of_commit(api: &Api, commit_path: &str) -> RemoteResult<Vec<wire::Pull>>;
-    async fn pushes(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<Vec<Push>>;
-    async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool>;
-    async fn has_access(
-        api: &Api,
-        repo: &RepoName,
-        login: &str,
-        need: Access,
-    ) -> RemoteResult<bool>;
-    async fn lacking_rights(
-        &self,
-        api: &Api,
-        repo: &RepoName,
-        required: RequiredPermissions,
-    ) -> RemoteResult<Vec<String>>;
-    async fn is_in_team(api: &Api, org: &str, team: &str, login: &str) -> RemoteResult<bool>;
-    async fn sees_team(api: &Api, org: &str, team: &str) -> RemoteResult<bool>;
-    async fn merge_blocker(
-        forge: &RestForge<Self>,
-        repo: &RepoName,
-        pull: &Pull,
-        own: &StatusNames,
-    ) -> RemoteResult<Option<MergeBlocker>>;
-    /// The paths that list a pull's comments on its code.
-    fn code_comment_paths(pull_path: &str, reviews: &[comments::Review]) -> Vec<String>;
-
-    fn minted_secrets(&self) -> Secrets {
-        Secrets::default()
-    }
-
-    async fn own_login(&self, api: &Api) -> RemoteResult<String> {
-        account_login(api).await
-    }
-
-    async fn repositories(&self, api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
-        account_repositories(api).await
-    }
-
-    async fn lacking_optional_rights(
-        &self,
-        _: &Api,
-        _: &RepoName,
-        _branch: &str,
-        _: RequiredPermissions,
-    ) -> RemoteResult<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    async fn login_by_email(_: &Api, _email: &str) -> RemoteResult<Option<String>> {
-        Ok(None)
-    }
-
-    /// Lists the checks on a commit that are not commit statuses, such as GitHub's check runs.
-    async fn other_checks(_: &Api, _: &RepoName, _: &CommitId) -> RemoteResult<Vec<Check>> {
-        Ok(Vec::new())
-    }
-
-    /// Whether a comment was really edited. It is asked only when the comment's creation and update
-    /// times are a second or two apart.
-    async fn was_edited(_: &Api, _: &RepoName, _node_id: &str) -> RemoteResult<bool> {
-        Ok(true)
-    }
-
-    /// Returns when the head first came to its branch, on a forge that moves approvals on to a new
-    /// head. An approval from before then was not given for this head.
-    async fn pushed_at(_: &Api, _: &RepoName, _: &Pull) -> RemoteResult<Option<Timestamp>> {
-        Ok(None)
-    }
-
-    /// Lists the merge methods that the branch's rules allow. The repository's own settings may
-    /// rule out some of them.
-    async fn allowed_by_rules(
-        _: &Api,
-        _: &RepoName,
-        _branch: &str,
-    ) -> RemoteResult<Vec<MergeMethod>> {
-        Ok(MergeMethod::ALL.to_vec())
-    }
-
-    /// Returns the head at which a pull was merged, on a forge where the pull itself does not say.
-    async fn merged_head(_: &Api, _: &RepoName, _number: u64) -> RemoteResult<Option<CommitId>> {
-        Ok(None)
-    }
-}
-
-pub async fn account_login(api: &Api) -> RemoteResult<String> {
-    Ok(api.get::<wire::User>("/user").await?.login)
-}
-
-/// Lists the repositories that the token's account may write to.
-pub async fn account_repositories(api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
-    let mut all: Vec<wire::ListedRepository> = api
-        .listing(Call::get("/user/repos").polled(), Reply::json)
-        .await?
-        .items;
-    all.retain(|repo| {
-        repo.permissions
-            .as_ref()
-            .is_none_or(|permissions| permissions.push)
-    });
-    Ok(all)
-}
 
 pub struct RestForge<D> {
     pub api: Api,

@@ -174,6 +174,13 @@ pub struct Comment {
     updated_at: DateTime<Utc>,
 }
 
+/// A label that exists on the forge.
+#[derive(Deserialize)]
+pub struct Label {
+    pub id: u64,
+    pub name: String,
+}
+
 #[derive(Deserialize)]
 pub struct Commit {
     sha: CommitId,
