@@ -172,6 +172,12 @@ impl Api {
         Ok(self.listing(Call::get(path), Reply::json).await?.items)
     }
 
+    /// Like `list`, for a list that is asked for again and again. See `Call::polled`.
+    pub async fn list_polled<T: DeserializeOwned>(&self, path: &str) -> RemoteResult<Vec<T>> {
+        let call = Call::get(path).polled();
+        Ok(self.listing(call, Reply::json).await?.items)
+    }
+
     /// Reads all pages of a list. Pages are asked for by number, so the token is never sent to
     /// where a `Link` header points.
     pub async fn listing<T>(
@@ -211,6 +217,11 @@ impl Api {
     /// Sends the call, and turns any reply but a success into an error.
     pub async fn call(&self, call: Call) -> RemoteResult<Reply> {
         self.checked(self.exchange(&call).await?, &call)
+    }
+
+    /// Like `call`, where the body of the reply does not matter.
+    pub async fn send(&self, call: Call) -> RemoteResult<()> {
+        self.call(call).await.map(drop)
     }
 
     /// Returns the reply if it is a success, and otherwise an error that says what to do about it.

@@ -11,8 +11,8 @@ use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::RemoteResult;
 use crate::forge::Forge;
 use crate::forge::api::{Api, encoded};
-use crate::forge::rest::RestForge;
-use crate::forge::rest::wire::{Mergeable, latest_checks};
+use crate::forge::rest::wire::Mergeable;
+use crate::forge::rest::{RestForge, statuses};
 
 /// As much of a branch's protection as Gitea shows to a writer.
 #[derive(Deserialize)]
@@ -37,14 +37,9 @@ pub async fn merge_blocker(
     pull: &Pull,
     own: &StatusNames,
 ) -> RemoteResult<Option<MergeBlocker>> {
-    let path = format!("/repos/{}", repo.path);
-    if forge
-        .api
-        .get::<Mergeable>(&format!("{path}/pulls/{}", pull.number))
-        .await?
-        .mergeable
-        != Some(true)
-    {
+    let path = format!("/repos/{}/pulls/{}", repo.path, pull.number);
+    let verdict: Mergeable = forge.api.get(&path).await?;
+    if verdict.mergeable != Some(true) {
         return Ok(Some(MergeBlocker::Conflict));
     }
     let branch = protection(&forge.api, repo, &pull.base_branch).await?;
@@ -63,12 +58,7 @@ pub async fn merge_blocker(
     let required = branch
         .status_check_contexts
         .filter(|contexts| !contexts.is_empty());
-    let checks = latest_checks(
-        forge
-            .api
-            .list(&format!("{path}/commits/{}/statuses", pull.head))
-            .await?,
-    );
+    let checks = statuses::latest_checks(statuses::list(&forge.api, repo, &pull.head).await?);
     let names = unmet_checks(
         &required.unwrap_or_else(|| vec!["*".to_owned()]),
         &checks,

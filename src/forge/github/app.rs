@@ -17,7 +17,7 @@ use crate::config::{PrivateKey, Secret};
 use crate::domain::pull::RepoName;
 use crate::domain::remote::git_remote::GitRemote;
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
-use crate::forge::api::{Api, Call, ErrorHints, Reply};
+use crate::forge::api::{Api, Call, ErrorHints};
 use crate::forge::rest::wire::{ListedRepository, Repository};
 use crate::util::redact::Secrets;
 
@@ -282,11 +282,7 @@ impl App {
     }
 
     async fn installations(&self) -> RemoteResult<Vec<Installation>> {
-        let mut all: Vec<Installation> = self
-            .api
-            .listing(Call::get("/app/installations").polled(), Reply::json)
-            .await?
-            .items;
+        let mut all: Vec<Installation> = self.api.list_polled("/app/installations").await?;
         all.retain(|installation| installation.suspended_at.is_none());
         Ok(all)
     }

@@ -10,7 +10,8 @@ use crate::domain::pull::approval::{MergeBlocker, unmet_checks};
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};
-use crate::forge::rest::wire::{Mergeable, latest_checks};
+use crate::forge::rest::statuses;
+use crate::forge::rest::wire::Mergeable;
 
 pub async fn requires_approval(api: &Api, repo: &RepoName, branch: &str) -> RemoteResult<bool> {
     Ok(Rules::of(api, repo, branch).await?.require_approval()
@@ -75,13 +76,7 @@ async fn why_blocked(
 
     let mut required = checks_of_protection(api, repo, &pull.base_branch).await?;
     required.extend(rules.required_checks().map(str::to_owned));
-    let mut checks = latest_checks(
-        api.list(&format!(
-            "/repos/{}/commits/{}/statuses",
-            repo.path, pull.head
-        ))
-        .await?,
-    );
+    let mut checks = statuses::latest_checks(statuses::list(api, repo, &pull.head).await?);
     for name in unmet_checks(&required, &checks, own) {
         checks.extend(checks::latest(api, repo, &pull.head, Some(&name)).await?);
     }

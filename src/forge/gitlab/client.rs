@@ -53,7 +53,7 @@ impl Client {
     }
 
     pub async fn send(&self, call: Call) -> RemoteResult<()> {
-        self.0.call(call).await.map(drop)
+        self.0.send(call).await
     }
 
     pub async fn all<T: DeserializeOwned>(&self, call: Call) -> RemoteResult<Vec<T>> {

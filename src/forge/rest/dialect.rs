@@ -14,7 +14,7 @@ use crate::domain::remote::RemoteResult;
 use crate::domain::rights::{Access, RequiredPermissions};
 use crate::domain::rollout::destruction::Push;
 use crate::forge::Merging;
-use crate::forge::api::{Api, Call, Reply};
+use crate::forge::api::{Api, Call};
 use crate::util::redact::Secrets;
 
 /// What differs between GitHub's REST API and Gitea's. Where `Forge` has a method of the same
@@ -128,10 +128,7 @@ pub async fn account_login(api: &Api) -> RemoteResult<String> {
 
 /// Lists the repositories that the token's account may write to.
 pub async fn account_repositories(api: &Api) -> RemoteResult<Vec<wire::ListedRepository>> {
-    let mut all: Vec<wire::ListedRepository> = api
-        .listing(Call::get("/user/repos").polled(), Reply::json)
-        .await?
-        .items;
+    let mut all: Vec<wire::ListedRepository> = api.list_polled("/user/repos").await?;
     all.retain(|repo| {
         repo.permissions
             .as_ref()

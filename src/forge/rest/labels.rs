@@ -26,9 +26,7 @@ pub async fn set<D: Dialect>(
         .filter(|label| Label::is_outdated(&label.name, wanted))
         .map(D::label_key)
     {
-        let key = key
-            .as_str()
-            .map_or(key.to_string(), |name| encoded(name).to_string());
+        let key = key.as_str().map_or(key.to_string(), encoded);
         unless_gone(
             api.call(Call::new(Method::DELETE, format!("{of_pull}/{key}")))
                 .await,
@@ -52,7 +50,7 @@ pub async fn set<D: Dialect>(
                 .json()?
         }
     };
-    api.call(Call::new(Method::POST, of_pull).json(&json!({"labels": [D::label_key(&known)]})))
+    let fields = json!({"labels": [D::label_key(&known)]});
+    api.send(Call::new(Method::POST, of_pull).json(&fields))
         .await
-        .map(drop)
 }

@@ -4,6 +4,7 @@
 pub mod comments;
 mod dialect;
 mod labels;
+pub mod statuses;
 pub mod webhook;
 pub mod wire;
 
@@ -85,14 +86,10 @@ impl<D: Dialect> RestForge<D> {
             .collect())
     }
 
-    async fn statuses(
-        &self,
-        repo: &RepoName,
-        commit: &CommitId,
-    ) -> RemoteResult<Vec<wire::Status>> {
-        self.api
-            .list(&format!("/repos/{}/commits/{commit}/statuses", repo.path))
-            .await
+    /// Reads the repository's own record, which rarely changes.
+    async fn repository_record(&self, repo: &RepoName) -> RemoteResult<wire::Repository> {
+        let call = Call::get(format!("/repos/{}", repo.path)).polled();
+        self.api.call(call).await?.json()
     }
 
     async fn write_comment(
@@ -164,22 +161,12 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn repository(&self, repo: &RepoName) -> RemoteResult<RepoDetails> {
-        let reply = self
-            .api
-            .call(Call::get(format!("/repos/{}", repo.path)).polled())
-            .await?;
-        let wire::Repository {
-            id,
-            full_name,
-            default_branch,
-            private,
-            ..
-        } = reply.json()?;
+        let found = self.repository_record(repo).await?;
         Ok(RepoDetails {
-            id,
-            path: full_name,
-            default_branch: Some(default_branch),
-            is_public: !private,
+            id: found.id,
+            path: found.full_name,
+            default_branch: Some(found.default_branch),
+            is_public: !found.private,
         })
     }
 
@@ -290,20 +277,11 @@ impl<D: Dialect> Forge for RestForge<D> {
         pull: &Pull,
         own: &StatusNames,
     ) -> RemoteResult<Vec<String>> {
-        let commit = format!("/repos/{}/commits/{}", repo.path, pull.head);
-        let statuses = self
-            .api
-            .listing(
-                Call::get(format!("{commit}/statuses")).polled(),
-                Reply::json,
-            )
-            .await?
-            .items;
-        let statuses = wire::latest_checks(statuses);
-        let checks = statuses
-            .into_iter()
-            .chain(D::other_checks(&self.api, repo, &pull.head).await?);
+        let path = statuses::path(repo, &pull.head);
+        let mut checks = statuses::latest_checks(self.api.list_polled(&path).await?);
+        checks.extend(D::other_checks(&self.api, repo, &pull.head).await?);
         Ok(checks
+            .into_iter()
             .filter(|check| !check.has_passed && !own.include(&check.name))
             .map(|check| check.name)
             .collect())
@@ -321,30 +299,20 @@ impl<D: Dialect> Forge for RestForge<D> {
             Method::POST,
             format!("/repos/{}/pulls/{}/reviews", repo.path, pull.number),
         );
-        self.api
-            .call(call.json(&json!({"event": D::APPROVE, "commit_id": pull.head})))
-            .await
-            .map(drop)
+        let body = json!({"event": D::APPROVE, "commit_id": pull.head});
+        self.api.send(call.json(&body)).await
     }
 
     async fn withdraw_approval(&self, repo: &RepoName, pull: u64, why: &str) -> RemoteResult<()> {
         for (id, _) in self.own_approvals(repo, pull).await? {
-            self.api
-                .call(D::withdrawal(
-                    format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path),
-                    why,
-                ))
-                .await?;
+            let path = format!("/repos/{}/pulls/{pull}/reviews/{id}", repo.path);
+            self.api.send(D::withdrawal(path, why)).await?;
         }
         Ok(())
     }
 
     async fn merge_methods(&self, repo: &RepoName, branch: &str) -> RemoteResult<Vec<MergeMethod>> {
-        let settings: wire::Repository = self
-            .api
-            .call(Call::get(format!("/repos/{}", repo.path)).polled())
-            .await?
-            .json()?;
+        let settings = self.repository_record(repo).await?;
         let mut methods = D::allowed_by_rules(&self.api, repo, branch).await?;
         methods.retain(|method| settings.allows(*method));
         Ok(methods)
@@ -436,11 +404,7 @@ impl<D: Dialect> Forge for RestForge<D> {
             repo.path,
             hour.format("%Y-%m-%dT%H:%M:%SZ")
         );
-        let comments: Vec<comments::Comment> = self
-            .api
-            .listing(Call::get(path).polled(), Reply::json)
-            .await?
-            .items;
+        let comments: Vec<comments::Comment> = self.api.list_polled(&path).await?;
         let own = self.own_login().await?;
         Ok(comments
             .iter()
@@ -454,10 +418,10 @@ impl<D: Dialect> Forge for RestForge<D> {
         commit: &CommitId,
         context: &str,
     ) -> RemoteResult<Option<StatusState>> {
-        let statuses = self.statuses(repo, commit).await?;
+        let all = statuses::list(&self.api, repo, commit).await?;
         let own = self.own_login().await?;
-        let own = statuses.iter().filter(|status| status.is_by(&own));
-        Ok(wire::latest(own, context).and_then(wire::Status::state))
+        let own = all.iter().filter(|status| status.is_by(&own));
+        Ok(statuses::latest(own, context).and_then(statuses::Status::state))
     }
 
     async fn own_comments(&self, repo: &RepoName, pull: u64) -> RemoteResult<Vec<OwnComment>> {
@@ -504,13 +468,8 @@ impl<D: Dialect> Forge for RestForge<D> {
     }
 
     async fn delete_comment(&self, repo: &RepoName, _: u64, id: &str) -> RemoteResult<()> {
-        self.api
-            .call(Call::new(
-                Method::DELETE,
-                format!("/repos/{}/issues/comments/{id}", repo.path),
-            ))
-            .await
-            .map(drop)
+        let path = format!("/repos/{}/issues/comments/{id}", repo.path);
+        self.api.send(Call::new(Method::DELETE, path)).await
     }
 
     async fn set_label(
@@ -529,28 +488,21 @@ impl<D: Dialect> Forge for RestForge<D> {
         status: &Status,
         may_be_set: bool,
     ) -> RemoteResult<()> {
-        let Status {
-            commit,
-            context,
-            state,
-            description,
-            url,
-            ..
-        } = status;
-        if may_be_set
-            && wire::shows(
-                &self.statuses(repo, commit).await?,
-                status,
-                &self.own_login().await?,
-            )
-        {
-            return Ok(());
+        if may_be_set {
+            let all = statuses::list(&self.api, repo, &status.commit).await?;
+            if statuses::shows(&all, status, &self.own_login().await?) {
+                return Ok(());
+            }
         }
-        let body: Value = json!({"state": state, "context": context, "description": description, "target_url": url});
-        let call = Call::new(
-            Method::POST,
-            format!("/repos/{}/statuses/{commit}", repo.path),
-        );
-        self.api.call(call.json(&body)).await.map(drop)
+        let path = format!("/repos/{}/statuses/{}", repo.path, status.commit);
+        let body = json!({
+            "state": status.state,
+            "context": status.context,
+            "description": status.description,
+            "target_url": status.url,
+        });
+        self.api
+            .send(Call::new(Method::POST, path).json(&body))
+            .await
     }
 }

@@ -5,10 +5,9 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 
 use crate::domain::commit::{Authorship, CommitId, PullCommit};
-use crate::domain::pull::approval::Check;
+use crate::domain::pull;
 use crate::domain::pull::{Merge, MergeMethod, PullState, review};
 use crate::domain::rights::Access;
-use crate::domain::{commit_status, pull};
 use crate::forge::PostedComment;
 
 /// What GitHub calls a deleted account.
@@ -212,30 +211,6 @@ pub struct Mergeable {
     pub mergeable_state: String,
 }
 
-#[derive(Deserialize)]
-pub struct Status {
-    id: u64,
-    context: String,
-    /// The state, which Gitea takes as `state` and returns as `status`.
-    #[serde(alias = "status")]
-    state: String,
-    description: Option<String>,
-    creator: Option<User>,
-}
-
-impl Status {
-    pub fn is_by(&self, login: &str) -> bool {
-        self.creator
-            .as_ref()
-            .is_some_and(|creator| creator.is(login))
-    }
-
-    /// Returns the state, or `None` for a state that Planwire never sets.
-    pub fn state(&self) -> Option<commit_status::StatusState> {
-        serde_json::from_value(self.state.as_str().into()).ok()
-    }
-}
-
 impl ListedRepository {
     pub fn is_in_use(&self) -> bool {
         !self.archived && !self.empty
@@ -259,34 +234,6 @@ pub fn grants(permission: &str, need: Access) -> bool {
         (permission, need),
         ("write" | "admin" | "owner", _) | ("read", Access::Read)
     )
-}
-
-/// Returns the latest status of each name, as a check. The forge lists every status that a commit
-/// ever had.
-pub fn latest_checks(mut statuses: Vec<Status>) -> Vec<Check> {
-    statuses.sort_by(|a, b| a.context.cmp(&b.context).then(b.id.cmp(&a.id)));
-    statuses.dedup_by(|a, b| a.context == b.context);
-    let check = |Status { context, state, .. }| Check {
-        name: context,
-        has_passed: matches!(&*state, "success" | "skipped"),
-    };
-    statuses.into_iter().map(check).collect()
-}
-
-pub fn latest<'a>(statuses: impl Iterator<Item = &'a Status>, context: &str) -> Option<&'a Status> {
-    statuses
-        .filter(|status| status.context == context)
-        .max_by_key(|status| status.id)
-}
-
-/// Whether `wanted` is already set: the latest status of its name is by the account `own`, and has
-/// the same state and description.
-pub fn shows(statuses: &[Status], wanted: &commit_status::Status, own: &str) -> bool {
-    latest(statuses.iter(), &wanted.context).is_some_and(|latest| {
-        latest.is_by(own)
-            && latest.state() == Some(wanted.state)
-            && latest.description.as_ref() == Some(&wanted.description)
-    })
 }
 
 fn login(user: Option<User>) -> String {
