@@ -30,7 +30,7 @@ impl EtagCache {
                     .get(header::DATE)
                     .map(|date| (header::DATE, date.clone())),
             );
-            known.is_remembered = true;
+            known.is_cached = true;
             return known;
         }
         if reply.status == StatusCode::OK && reply.etag().is_some() {

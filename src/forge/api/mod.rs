@@ -29,6 +29,7 @@ use crate::domain::remote::rate_limit::{Pauses, Throttle};
 use crate::domain::remote::{RemoteError, RemoteResult};
 
 const MAX_REDIRECTS: usize = 3;
+/// The longest time until a quota resets that is believed.
 const MAX_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 /// What differs between one forge's API and another's.
@@ -50,8 +51,8 @@ pub struct Api {
     pauses: Mutex<Pauses>,
     /// For each quota, the number of calls that are left, and when that number resets.
     allowances: Mutex<HashMap<String, (u64, Instant)>>,
-    memory: Mutex<EtagCache>,
-    silence: CircuitBreaker,
+    etag_cache: Mutex<EtagCache>,
+    circuit_breaker: CircuitBreaker,
 }
 
 /// One request to a forge's API, without its credentials.
@@ -146,8 +147,8 @@ impl Api {
             writes: writes.into(),
             pauses: Default::default(),
             allowances: Default::default(),
-            memory: Default::default(),
-            silence: Default::default(),
+            etag_cache: Default::default(),
+            circuit_breaker: Default::default(),
         }
     }
 
@@ -200,7 +201,7 @@ impl Api {
             read_at.get_or_insert(reply.time());
             let found = items_of(&reply)?;
             // A full page stays the same when another is added after it.
-            let may_have_grown = reply.is_remembered && found.len() == size;
+            let may_have_grown = reply.is_cached && found.len() == size;
             let is_last = found.is_empty()
                 || !(may_have_grown || reply.has_more_than(items.len() + found.len()));
             items.extend(found);
@@ -233,7 +234,7 @@ impl Api {
     /// exception is a reply that reports a rate limit, which pauses its quota and becomes an error.
     pub async fn exchange(&self, call: &Call) -> RemoteResult<Reply> {
         let quota = self.transport.quota(call);
-        self.pauses.lock().check(&quota, Instant::now())?;
+        self.check_pause(&quota)?;
         // Forges have a separate limit on writes. Hitting it must not pause reads too, or a merge
         // would go unseen.
         let narrowest = if call.is_write {
@@ -243,51 +244,57 @@ impl Api {
         };
         let mut turn = None;
         if call.is_write {
-            self.pauses.lock().check(&narrowest, Instant::now())?;
+            self.check_pause(&narrowest)?;
             let wait = turn.insert(self.writes.lock().await).book(Instant::now());
             tokio::time::sleep(wait).await;
-            [&quota, &narrowest]
-                .into_iter()
-                .try_for_each(|it| self.pauses.lock().check(it, Instant::now()))?;
+            // Another call may have hit a limit during the wait.
+            self.check_pause(&quota)?;
+            self.check_pause(&narrowest)?;
         }
-        let known = call
+        let cached = call
             .is_polled
-            .then(|| self.memory.lock().recall(call))
+            .then(|| self.etag_cache.lock().recall(call))
             .flatten();
-        let reply = self
-            .silence
-            .guard(self.follow(call, known.as_ref().and_then(Reply::etag)))
-            .await?;
-        if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
-            self.allowances.lock().insert(
-                quota.clone(),
-                (left, Instant::now() + until_reset.min(MAX_WINDOW)),
-            );
-        }
-        match reply.limit() {
-            Some(Limit::Hit(asked)) => {
-                let is_spent = reply.allowance().is_some_and(|(left, _)| left == 0);
-                let paused = if is_spent { &quota } else { &narrowest };
-                return Err(RemoteError::RateLimited(self.pauses.lock().begin(
-                    paused,
-                    asked,
-                    Instant::now(),
-                )));
-            }
-            Some(Limit::Spent(reset)) => drop(self.pauses.lock().begin(
-                &quota,
-                Some(reset),
-                Instant::now(),
-            )),
-            None => {}
-        }
+        let etag = cached.as_ref().and_then(Reply::etag);
+        let reply = self.circuit_breaker.guard(self.follow(call, etag)).await?;
+        self.record_rate_limit(&reply, &quota, &narrowest)?;
         Ok(if call.is_polled {
-            self.memory.lock().complete(call, reply, known)
+            self.etag_cache.lock().complete(call, reply, cached)
         } else {
             reply
         })
     }
 
+    fn check_pause(&self, quota: &str) -> RemoteResult<()> {
+        self.pauses.lock().check(quota, Instant::now())
+    }
+
+    /// Records what a reply says of the rate limit, and fails if the call was refused for it. Such a
+    /// refusal pauses only `narrowest`, unless the whole of `quota` is used up.
+    fn record_rate_limit(&self, reply: &Reply, quota: &str, narrowest: &str) -> RemoteResult<()> {
+        let now = Instant::now();
+        if let Some((left, until_reset)) = reply.allowance().filter(|_| reply.is_of_main_quota()) {
+            let resets_at = now + until_reset.min(MAX_WINDOW);
+            self.allowances
+                .lock()
+                .insert(quota.to_owned(), (left, resets_at));
+        }
+        match reply.limit() {
+            Some(Limit::Hit(asked)) => {
+                let is_spent = reply.allowance().is_some_and(|(left, _)| left == 0);
+                let paused = if is_spent { quota } else { narrowest };
+                let pause = self.pauses.lock().begin(paused, asked, now);
+                Err(RemoteError::RateLimited(pause))
+            }
+            Some(Limit::Spent(reset)) => {
+                self.pauses.lock().begin(quota, Some(reset), now);
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Sends the call, and follows the redirects that are safe.
     async fn follow(&self, call: &Call, etag: Option<&HeaderValue>) -> RemoteResult<Reply> {
         let unusable =
             |error: &dyn std::fmt::Display| RemoteError::Invalid(format!("{}: {error}", call.path));

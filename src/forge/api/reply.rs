@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -13,7 +14,6 @@ use super::Call;
 use crate::domain::Timestamp;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::shorten;
-use serde::Deserialize;
 
 const MAX_MESSAGE: usize = 300;
 
@@ -23,7 +23,7 @@ pub struct Reply {
     pub headers: HeaderMap,
     body: Arc<str>,
     /// Whether this reply came from the cache, because the forge said only that it has not changed.
-    pub is_remembered: bool,
+    pub is_cached: bool,
 }
 
 /// What to tell an administrator when the forge refuses a call.
@@ -60,7 +60,7 @@ impl Reply {
             status,
             headers,
             body: body.into(),
-            is_remembered: false,
+            is_cached: false,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::graphql::Reviews;
@@ -10,7 +11,6 @@ use crate::domain::pull::approval::MergeBlocker;
 use crate::domain::pull::{MergeMethod, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Api, encoded};
-use serde::Deserialize;
 
 /// The kinds of rule that hold no pull back, as they are about how the branch may move, or about
 /// pushes.
