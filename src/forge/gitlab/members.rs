@@ -63,26 +63,24 @@ pub async fn has_access(
         .user(id)
         .build();
     let level = unless_gone(gitlab.client.one(call(endpoint)?).await)?.map_or(0, Member::level);
-    if need == Access::Write || level >= REPORTER {
-        return Ok(level
-            >= if need == Access::Write {
-                DEVELOPER
-            } else {
-                REPORTER
-            });
+    if need == Access::Write {
+        return Ok(level >= DEVELOPER);
+    }
+    if level >= REPORTER {
+        return Ok(true);
     }
     let project = gitlab.project(repo).await?;
     let shown = [
         &project.repository_access_level,
         &project.merge_requests_access_level,
     ];
+    if shown
+        .iter()
+        .any(|feature| feature.as_deref() != Some("enabled"))
+    {
+        return Ok(false);
+    }
     Ok(match project.visibility.as_deref() {
-        _ if shown
-            .iter()
-            .any(|feature| feature.as_deref() != Some("enabled")) =>
-        {
-            false
-        }
         Some("public") => true,
         // An external user cannot read an internal project, and only administrators are told who is
         // one.

@@ -63,19 +63,6 @@ pub struct GitLab {
 }
 
 impl GitLab {
-    /// Sends an approval or a merge. GitLab refuses those with the 401 that a bad token gets too,
-    /// so the token is tried on its own before the error is put down to it.
-    async fn send_if_allowed(&self, write: Call, refusal: &str) -> RemoteResult<()> {
-        match self.client.send(write).await {
-            Err(RemoteError::Denied(_)) => {
-                let own_account = call(users::CurrentUser::builder().build())?;
-                self.client.one::<wire::User>(own_account).await?;
-                Err(RemoteError::Denied(refusal.to_owned()))
-            }
-            sent => sent,
-        }
-    }
-
     pub fn connect(settings: &ForgeSettings) -> anyhow::Result<Self> {
         Ok(Self {
             client: Client::new(settings)?,
@@ -86,6 +73,24 @@ impl GitLab {
             own_login: OnceCell::new(),
             bots: Mutex::default(),
         })
+    }
+
+    /// Sends an approval or a merge. GitLab refuses those with the 401 that a bad token gets too,
+    /// so the token is tried on its own before the error is put down to it.
+    async fn send_if_allowed(&self, write: Call, refusal: &str) -> RemoteResult<()> {
+        match self.client.send(write).await {
+            Err(RemoteError::Denied(_)) => {
+                self.fetch_own_login().await?;
+                Err(RemoteError::Denied(refusal.to_owned()))
+            }
+            sent => sent,
+        }
+    }
+
+    async fn fetch_own_login(&self) -> RemoteResult<String> {
+        let endpoint = users::CurrentUser::builder().build();
+        let account: wire::User = self.client.one(call(endpoint)?).await?;
+        Ok(account.username)
     }
 
     async fn project(&self, repo: &RepoName) -> RemoteResult<wire::Project> {
@@ -397,14 +402,10 @@ impl Forge for GitLab {
     }
 
     async fn own_login(&self) -> RemoteResult<String> {
-        let ask = async || {
-            Ok(self
-                .client
-                .one::<wire::User>(call(users::CurrentUser::builder().build())?)
-                .await?
-                .username)
-        };
-        self.own_login.get_or_try_init(ask).await.cloned()
+        self.own_login
+            .get_or_try_init(|| self.fetch_own_login())
+            .await
+            .cloned()
     }
 
     async fn lacking_rights(

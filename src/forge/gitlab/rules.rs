@@ -56,7 +56,7 @@ async fn behind_pipeline(
         return Ok(Some(MergeBlocker::Rule));
     };
     // Until a push has a pipeline, that of the push before is shown.
-    if !statuses::tests(gitlab, pipeline, head).await? {
+    if !statuses::runs_on(gitlab, pipeline, head).await? {
         return Ok(Some(MergeBlocker::Undecided));
     }
     let unmet = match unmet_jobs(gitlab, repo, found, pipeline, own).await {
@@ -66,29 +66,30 @@ async fn behind_pipeline(
         unmet => unmet?.into_iter(),
     };
     let (unmet_own, names): (Vec<String>, Vec<String>) = unmet.partition(|name| own.include(name));
-    let must_be_level = async || {
-        let project = gitlab.project(repo).await?;
-        Ok(project.merge_method.is_some_and(|it| it != "merge")
-            && project.automatic_rebase_enabled != Some(true))
-    };
-    Ok(match () {
-        () if !names.is_empty() => Some(MergeBlocker::Checks { names }),
-        () if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) => {
-            Some(MergeBlocker::Rule)
-        }
-        () if found.has_conflicts => Some(MergeBlocker::Conflict),
-        () if approvals::read(&gitlab.client, repo, found.iid)
-            .await?
-            .approvals_left
-            > 0 =>
-        {
-            Some(MergeBlocker::Reviews)
-        }
-        () if found.diverged_commits_count > Some(0) && must_be_level().await? => {
-            Some(MergeBlocker::Behind)
-        }
-        () => None,
-    })
+    if !names.is_empty() {
+        return Ok(Some(MergeBlocker::Checks { names }));
+    }
+    if unmet_own.is_empty() || found.blocking_discussions_resolved == Some(false) {
+        return Ok(Some(MergeBlocker::Rule));
+    }
+    if found.has_conflicts {
+        return Ok(Some(MergeBlocker::Conflict));
+    }
+    let approvals = approvals::read(&gitlab.client, repo, found.iid).await?;
+    if approvals.approvals_left > 0 {
+        return Ok(Some(MergeBlocker::Reviews));
+    }
+    if found.diverged_commits_count > Some(0) && requires_rebase(gitlab, repo).await? {
+        return Ok(Some(MergeBlocker::Behind));
+    }
+    Ok(None)
+}
+
+/// Whether a merge request that is behind its target must be rebased by hand before it can merge.
+async fn requires_rebase(gitlab: &GitLab, repo: &RepoName) -> RemoteResult<bool> {
+    let project = gitlab.project(repo).await?;
+    Ok(project.merge_method.is_some_and(|it| it != "merge")
+        && project.automatic_rebase_enabled != Some(true))
 }
 
 pub async fn unpassed_checks(
@@ -99,7 +100,7 @@ pub async fn unpassed_checks(
     own: &StatusNames,
 ) -> RemoteResult<Vec<String>> {
     match &found.head_pipeline {
-        Some(pipeline) if statuses::tests(gitlab, pipeline, head).await? => {
+        Some(pipeline) if statuses::runs_on(gitlab, pipeline, head).await? => {
             Ok(unmet_jobs(gitlab, repo, found, pipeline, own)
                 .await?
                 .into_iter()

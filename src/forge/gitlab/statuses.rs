@@ -83,9 +83,7 @@ pub async fn own(
         .all(true);
     let jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
     let own = gitlab.own_login().await?;
-    let own = jobs
-        .into_iter()
-        .filter(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
+    let own = jobs.into_iter().filter(|job| job.is_by(&own));
     Ok(own
         .max_by_key(|job| job.id)
         .map(|job| match job.status.as_str() {
@@ -124,20 +122,13 @@ async fn set_on_merge_request(
     match pipeline {
         Some(pipeline) => {
             let is_in_fork = pipeline.project_id != found.target_project_id;
-            let project = pipeline.project_id.into();
-            let commit = pipeline.sha;
-            match set_in(
-                gitlab,
-                &Slot {
-                    project,
-                    commit,
-                    pipeline: Some(pipeline.id),
-                    reference: None,
-                },
-                status,
-            )
-            .await
-            {
+            let slot = Slot {
+                project: pipeline.project_id.into(),
+                commit: pipeline.sha,
+                pipeline: Some(pipeline.id),
+                reference: None,
+            };
+            match set_in(gitlab, &slot, status).await {
                 Err(RemoteError::Denied(_) | RemoteError::NotFound(_)) if is_in_fork => {}
                 set => return set,
             }
@@ -170,7 +161,7 @@ async fn pipeline_of(
     commit: &CommitId,
 ) -> RemoteResult<Option<Pipeline>> {
     if let Some(head) = &found.head_pipeline
-        && tests(gitlab, head, commit).await?
+        && runs_on(gitlab, head, commit).await?
     {
         return Ok(Some(head.clone()));
     }
@@ -184,7 +175,7 @@ async fn pipeline_of(
     newest_first.sort_by_key(|pipeline| std::cmp::Reverse(pipeline.id));
     for (at, pipeline) in newest_first.into_iter().enumerate() {
         if pipeline.sha == *commit
-            || (at < RECENT_PIPELINES && tests(gitlab, &pipeline, commit).await?)
+            || (at < RECENT_PIPELINES && runs_on(gitlab, &pipeline, commit).await?)
         {
             return Ok(Some(pipeline));
         }
@@ -193,7 +184,11 @@ async fn pipeline_of(
 }
 
 /// Whether the pipeline runs on `commit`, or on that merged into the base.
-pub async fn tests(gitlab: &GitLab, pipeline: &Pipeline, commit: &CommitId) -> RemoteResult<bool> {
+pub async fn runs_on(
+    gitlab: &GitLab,
+    pipeline: &Pipeline,
+    commit: &CommitId,
+) -> RemoteResult<bool> {
     let is_of_merged_results = pipeline.reference.starts_with("refs/merge-requests/")
         && pipeline.reference.ends_with("/merge");
     if pipeline.sha == *commit || !is_of_merged_results {
@@ -229,7 +224,7 @@ async fn set_in(gitlab: &GitLab, slot: &Slot<'_>, status: &Status) -> RemoteResu
         .name(&status.context);
     let mut jobs = gitlab.client.all::<Job>(call(endpoint.build())?).await?;
     let own = gitlab.own_login().await?;
-    jobs.retain(|job| job.author.as_ref().is_some_and(|author| author.is(&own)));
+    jobs.retain(|job| job.is_by(&own));
     jobs.sort_by_key(|job| std::cmp::Reverse(job.id));
     let latest = jobs.iter().find(|job| {
         if slot.pipeline.is_some() {

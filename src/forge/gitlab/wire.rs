@@ -41,7 +41,7 @@ pub struct Project {
 pub struct MergeRequest {
     pub iid: u64,
     title: String,
-    pub web_url: String,
+    web_url: String,
     author: Option<User>,
     state: String,
     #[serde(default)]
@@ -212,6 +212,12 @@ impl MergeRequest {
             is_fork,
             state,
         })
+    }
+}
+
+impl Job {
+    pub fn is_by(&self, login: &str) -> bool {
+        self.author.as_ref().is_some_and(|author| author.is(login))
     }
 }
 
