@@ -2,6 +2,7 @@
 
 mod blocks;
 mod dialer;
+mod errors;
 pub mod inbound;
 pub mod manifest;
 mod people;
@@ -16,12 +17,13 @@ use hyper_rustls::HttpsConnector;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use slack_morphism::errors::{SlackClientError, SlackClientHttpProtocolError};
+use slack_morphism::errors::SlackClientError;
 use slack_morphism::prelude::{SlackApiToken, SlackClient, SlackClientHyperConnector};
 use tokio::sync::OnceCell;
 
 use self::blocks::{block_id, content, home_view, plain_content};
 use self::dialer::Dialer;
+use self::errors::answer;
 use self::people::OwnIdentity;
 use crate::config::SlackSettings;
 use crate::domain::Timestamp;
@@ -33,10 +35,13 @@ use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::causes;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+/// The pause after a rate limit that names no time.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
+/// The one method that is called with the app-level token, and not the bot's.
+const OPEN_SOCKET: &str = "apps.connections.open";
 /// How far Slack's clock may be behind ours, when looking for a message by the time that it was
 /// sent.
-const CLOCK_SLACK_SECONDS: i64 = 300;
+const MAX_CLOCK_SKEW_SECONDS: i64 = 300;
 
 pub struct Slack {
     client: SlackClient<SlackClientHyperConnector<HttpsConnector<Dialer>>>,
@@ -111,24 +116,23 @@ impl Slack {
         };
         request["response_type"] = json!("ephemeral");
         request["replace_original"] = json!(false);
-        let sent = self.responder.post(url).json(&request).send().await;
-        match sent
-            .map_err(|error| {
-                RemoteError::Unavailable(format!(
-                    "cannot reach Slack: {}",
-                    causes(&error.without_url())
-                ))
-            })?
-            .status()
-        {
-            status if status.is_success() => Ok(()),
-            status if status.as_u16() == 429 => Err(RemoteError::RateLimited(DEFAULT_PAUSE)),
-            status if status.is_client_error() => Err(RemoteError::Invalid(format!(
-                "Slack's response URL answered {status}"
-            ))),
-            status => Err(RemoteError::Unavailable(format!(
-                "Slack's response URL answered {status}"
-            ))),
+        self.respond(url, &request).await
+    }
+
+    /// Posts to a slash command's response URL. The URL is a secret, so it stays out of errors.
+    async fn respond(&self, url: &str, request: &Value) -> RemoteResult<()> {
+        let sent = self.responder.post(url).json(request).send().await;
+        let response = sent.map_err(|error| {
+            let cause = causes(&error.without_url());
+            RemoteError::Unavailable(format!("cannot reach Slack: {cause}"))
+        })?;
+        let status = response.status();
+        let message = format!("Slack's response URL answered {status}");
+        match status.as_u16() {
+            200..300 => Ok(()),
+            429 => Err(RemoteError::RateLimited(DEFAULT_PAUSE)),
+            400..500 => Err(RemoteError::Invalid(message)),
+            _ => Err(RemoteError::Unavailable(message)),
         }
     }
 
@@ -217,7 +221,7 @@ impl Slack {
         } else {
             "conversations.history"
         };
-        let oldest = (since / 1000 - CLOCK_SLACK_SECONDS).to_string();
+        let oldest = (since / 1000 - MAX_CLOCK_SKEW_SECONDS).to_string();
         let mut cursor = String::new();
         loop {
             let thread = parent.map_or("", |parent| &parent.ts);
@@ -301,104 +305,5 @@ impl Slack {
             )),
             error => error,
         })
-    }
-}
-
-async fn answer(
-    method: &str,
-    call: impl Future<Output = Result<Value, SlackClientError>>,
-) -> RemoteResult<Value> {
-    let unavailable = |why: &dyn std::fmt::Display| {
-        RemoteError::Unavailable(format!("Slack's {method} failed: {why}"))
-    };
-    match tokio::time::timeout(TIMEOUT, call).await {
-        Ok(Ok(answer)) if answer["ok"] == true => Ok(answer),
-        Ok(Ok(_)) => Err(unavailable(
-            &"the answer is not one of Slack's; is `slack.api_url` right?",
-        )),
-        Ok(Err(SlackClientError::ApiError(error))) => Err(refusal(
-            method,
-            &error.code,
-            error.http_response_body.as_deref(),
-        )),
-        Ok(Err(SlackClientError::RateLimitError(limit))) => Err(RemoteError::RateLimited(
-            limit.retry_after.unwrap_or(DEFAULT_PAUSE),
-        )),
-        Ok(Err(SlackClientError::HttpError(error))) => Err(unavailable(&error.status_code)),
-        Ok(Err(SlackClientError::HttpProtocolError(SlackClientHttpProtocolError {
-            cause: Some(cause),
-        }))) => Err(unavailable(&causes(&*cause))),
-        Ok(Err(error)) => Err(unavailable(&error)),
-        Err(_) => Err(unavailable(&"no answer in time")),
-    }
-}
-
-fn refusal(method: &str, code: &str, body: Option<&str>) -> RemoteError {
-    let answer = format!("Slack's {method} answered {code}");
-    match code {
-        "ratelimited" | "rate_limited" => RemoteError::RateLimited(DEFAULT_PAUSE),
-        "message_not_found"
-        | "thread_not_found"
-        | "cannot_reply_to_message"
-        | "user_not_found"
-        | "user_not_visible" => RemoteError::NotFound(answer),
-        "invalid_auth"
-        | "not_authed"
-        | "token_revoked"
-        | "not_allowed_token_type"
-        | "missing_scope"
-            if method == socket::OPEN =>
-        {
-            RemoteError::Denied(format!(
-                "{answer}; `slack.app_token` must be an app-level token (xapp-…) with the scope connections:write"
-            ))
-        }
-        "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
-            RemoteError::Denied(format!("{answer}; check `slack.bot_token`"))
-        }
-        "not_allowed_token_type" => RemoteError::Denied(format!(
-            "{answer}; `slack.bot_token` must be the Bot User OAuth Token (xoxb-…)"
-        )),
-        "is_archived" | "is_inactive" => RemoteError::Declined(format!(
-            "{answer}; bring the channel back, or configure another"
-        )),
-        _ if code.starts_with("restricted_action") => RemoteError::Denied(format!(
-            "{answer}; let the bot post in the channel, and in its threads"
-        )),
-        "not_in_channel" | "channel_not_found" => RemoteError::Denied(format!(
-            "{answer}; check the channel's id, and invite the bot to it"
-        )),
-        "no_permission"
-        | "access_denied"
-        | "accesslimited"
-        | "ekm_access_denied"
-        | "org_login_required"
-        | "team_access_not_granted" => {
-            RemoteError::Denied(format!("{answer}; ask an administrator of the workspace"))
-        }
-        "messages_tab_disabled" => {
-            RemoteError::Denied(format!("{answer}; use a channel, and not a direct message"))
-        }
-        "not_enabled" => RemoteError::Denied(format!(
-            "{answer}; turn on the Home tab in the Slack app's settings"
-        )),
-        "missing_scope" => {
-            let body: Value = serde_json::from_str(body.unwrap_or_default()).unwrap_or_default();
-            let needed = body["needed"].as_str().unwrap_or("that it needs");
-            RemoteError::Denied(format!(
-                "{answer}; add the scope {needed} to the Slack app and reinstall it"
-            ))
-        }
-        "invalid_blocks"
-        | "invalid_blocks_format"
-        | "invalid_arguments"
-        | "msg_too_long"
-        | "msg_blocks_too_long"
-        | "no_text"
-        | "user_not_in_channel"
-        | "cant_update_message"
-        | "cant_delete_message"
-        | "edit_window_closed" => RemoteError::Invalid(answer),
-        _ => RemoteError::Unavailable(answer),
     }
 }

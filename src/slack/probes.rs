@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Slack, refusal};
+use super::Slack;
+use super::errors::refusal;
 use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::causes;

@@ -14,13 +14,13 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use super::dialer::Line;
+use super::errors::answer;
 use super::inbound::Kind;
-use super::{Slack, TIMEOUT, answer};
+use super::{OPEN_SOCKET, Slack, TIMEOUT};
 use crate::config::Secret;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::util::text::causes;
 
-pub(super) const OPEN: &str = "apps.connections.open";
 /// How long a connection may be silent before it is pinged, and then again before it counts as
 /// dead. Slack pings far more often than this. A connection that a firewall has dropped gives no
 /// other sign.
@@ -68,11 +68,12 @@ impl Slack {
     pub(super) async fn socket_url(&self, app_token: &Secret) -> RemoteResult<String> {
         let token = SlackApiToken::new(app_token.expose().into());
         let opened = answer(
-            OPEN,
-            self.client
-                .open_session(&token)
-                .http_session_api
-                .http_post(OPEN, &json!({}), None),
+            OPEN_SOCKET,
+            self.client.open_session(&token).http_session_api.http_post(
+                OPEN_SOCKET,
+                &json!({}),
+                None,
+            ),
         )
         .await?;
         opened["url"]

@@ -2,6 +2,7 @@
 
 use testkit::emulator::Emulator;
 
+use super::errors::refusal;
 use super::*;
 
 const TOKEN: &str = "xoxb-planwire";
