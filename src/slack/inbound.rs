@@ -91,15 +91,7 @@ fn slash_command(payload: &Value, now: Timestamp) -> Option<Inbound> {
         response_url: text(&payload["response_url"]),
     };
     let text = text(&payload["text"]).unwrap_or_default();
-    let request = Request {
-        way: CommandSource::Slash,
-        sealed_text: None,
-        sender: Sender::Slack(sender),
-        text,
-        sent_at: now,
-        binding: None,
-        is_edited: false,
-    };
+    let request = new_request(CommandSource::Slash, sender, text, now);
     Some(Inbound::Request {
         delivery_id: format!("slash/{}", id(&payload["trigger_id"])?),
         request,
@@ -124,13 +116,8 @@ fn click(payload: &Value) -> Option<Inbound> {
     let text = action.command(&binding.stamp);
     let sent_at = microseconds(&button["action_ts"])? / 1000;
     let request = Request {
-        way: CommandSource::Button,
-        sealed_text: None,
-        sender: Sender::Slack(sender),
-        text,
-        sent_at,
         binding: Some(binding),
-        is_edited: false,
+        ..new_request(CommandSource::Button, sender, text, sent_at)
     };
     Some(Inbound::Request {
         delivery_id,
@@ -151,15 +138,7 @@ fn mention(event: &Value) -> Option<Inbound> {
     let delivery_id = format!("mention/{}/{}", sender.channel, id(&event["ts"])?);
     let text = text(&event["text"])?;
     let sent_at = microseconds(&event["ts"])? / 1000;
-    let request = Request {
-        way: CommandSource::Mention,
-        sealed_text: None,
-        sender: Sender::Slack(sender),
-        text,
-        sent_at,
-        binding: None,
-        is_edited: false,
-    };
+    let request = new_request(CommandSource::Mention, sender, text, sent_at);
     Some(Inbound::Request {
         delivery_id,
         request,
@@ -182,6 +161,23 @@ fn reply(event: &Value) -> Option<Inbound> {
         text: text(&message["text"]).filter(|_| !is_deleted),
     };
     (!is_from_bot(message) && reply.ts != reply.thread_ts).then_some(Inbound::Reply(reply))
+}
+
+fn new_request(
+    way: CommandSource,
+    sender: SlackSender,
+    text: String,
+    sent_at: Timestamp,
+) -> Request {
+    Request {
+        way,
+        sealed_text: None,
+        sender: Sender::Slack(sender),
+        text,
+        sent_at,
+        binding: None,
+        is_edited: false,
+    }
 }
 
 fn is_from_bot(message: &Value) -> bool {
