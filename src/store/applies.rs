@@ -10,7 +10,6 @@ use super::statement::Statement;
 use super::{ReadTx, Store, Tx};
 use crate::domain::plan::Report;
 use crate::domain::project::{Project, ProjectKey};
-use crate::domain::pull::RepoName;
 use crate::domain::rollout::applied::{Applied, AppliedDetails, AppliedOutcome};
 use crate::domain::rollout::gate::ApplyVerdict;
 use crate::domain::rollout::target::TargetState;
@@ -159,10 +158,7 @@ impl Tx {
 pub(super) fn read(row: &AnyRow) -> Result<Applied> {
     Ok(Applied {
         id: row.text("id")?,
-        repo: RepoName {
-            forge: row.text("forge")?,
-            path: row.text("path")?,
-        },
+        repo: super::repos::name(row)?,
         key: super::projects::key(row)?,
         started_at: row.try_get("started_at")?,
         finished_at: row.try_get("finished_at")?,

@@ -102,15 +102,7 @@ impl ReadTx {
                    JOIN targets ON targets.id = target_id JOIN projects ON projects.id = project_id
                    JOIN repos ON repos.id = repo_id
                    WHERE host = $1 AND finished_at IS NULL";
-        let with_repo = |row: &AnyRow| {
-            Ok((
-                RepoName {
-                    forge: row.text("forge")?,
-                    path: row.text("path")?,
-                },
-                read(row)?,
-            ))
-        };
+        let with_repo = |row: &AnyRow| Ok((super::repos::name(row)?, read(row)?));
         self.all(query(sql).bind(host), with_repo).await
     }
 

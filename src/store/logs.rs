@@ -39,13 +39,7 @@ impl ReadTx {
             }
         };
         self.optional(query(sql).bind(storable(run.id())), |row| {
-            Ok((
-                RepoName {
-                    forge: row.text("forge")?,
-                    path: row.text("path")?,
-                },
-                row.text("pull_id")?,
-            ))
+            Ok((super::repos::name(row)?, row.text("pull_id")?))
         })
         .await
     }

@@ -182,13 +182,17 @@ impl Tx {
     }
 }
 
+pub(super) fn name(row: &AnyRow) -> Result<RepoName> {
+    Ok(RepoName {
+        forge: row.text("forge")?,
+        path: row.text("path")?,
+    })
+}
+
 pub(super) fn read(row: &AnyRow) -> Result<Repo> {
     Ok(Repo {
         id: row.text("id")?,
-        name: RepoName {
-            forge: row.text("forge")?,
-            path: row.text("path")?,
-        },
+        name: name(row)?,
         apply_branch: row.text("apply_branch")?,
         cursor: row.text("cursor_commit")?,
         rewritten: row.flag("rewritten")?,

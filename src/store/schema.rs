@@ -37,15 +37,15 @@ impl ReadTx {
 
     /// Whether a server of this version has yet to start on it.
     pub async fn has_older_schema(&mut self) -> Result<bool> {
-        let known = MIGRATIONS.iter().map(|migration| migration.version).max();
-        let select = query("SELECT version FROM _sqlx_migrations WHERE version >= $1").bind(known);
+        let select = query("SELECT version FROM _sqlx_migrations WHERE version >= $1")
+            .bind(latest_version());
         Ok(!self.exists(select).await?)
     }
 
     /// Whether a newer Planwire has changed the schema.
     pub async fn has_newer_schema(&mut self) -> Result<bool> {
-        let known = MIGRATIONS.iter().map(|migration| migration.version).max();
-        let select = query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(known);
+        let select =
+            query("SELECT version FROM _sqlx_migrations WHERE version > $1").bind(latest_version());
         self.exists(select).await
     }
 
@@ -55,4 +55,8 @@ impl ReadTx {
         let sql = "SELECT 1 WHERE has_schema_privilege(current_schema(), 'CREATE')";
         Ok(self.store.dialect == Database::Sqlite || self.exists(query(sql)).await?)
     }
+}
+
+fn latest_version() -> Option<i64> {
+    MIGRATIONS.iter().map(|migration| migration.version).max()
 }

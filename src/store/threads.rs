@@ -39,10 +39,7 @@ impl ReadTx {
                 _ => About::Incident(id.clone().into()),
             };
             Ok(ThreadOwner {
-                repo: RepoName {
-                    forge: row.text("forge")?,
-                    path: row.text("path")?,
-                },
+                repo: super::repos::name(row)?,
                 about,
             })
         })
