@@ -14,6 +14,7 @@ use crate::domain::{Timestamp, later};
 /// How long a worker waits when a job is due but could not be claimed. Such a job has its row
 /// locked, and a frozen server can keep it locked for as long as a lease.
 const PAUSE_FOR_A_LOCKED_JOB: Duration = Duration::from_millis(50);
+/// The `run_at` of a parked job.
 const NEVER: Timestamp = Timestamp::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,7 @@ pub struct Retry {
 }
 
 impl Priority {
+    /// Reads the `priority` column, where -1 is for a job that goes first, 0 is normal and 1 is low.
     pub(super) fn of_rank(rank: i64) -> Self {
         if rank > 0 { Self::Low } else { Self::Normal }
     }

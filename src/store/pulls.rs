@@ -131,7 +131,7 @@ impl Tx {
                    ON CONFLICT (repo_id, number) DO UPDATE
                        SET is_open = $4, head = $5, merge_commit = $6, details = $7, approved_at = $8,
                            head_since = CASE WHEN pulls.head = $5 THEN pulls.head_since ELSE $9 END,
-                 ended_at = CASE WHEN $4 = 0 THEN COALESCE(pulls.ended_at, $9) END
+                           ended_at = CASE WHEN $4 = 0 THEN COALESCE(pulls.ended_at, $9) END
                    RETURNING *";
         let upsert = query(sql)
             .bind(new_id())

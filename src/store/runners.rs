@@ -64,8 +64,8 @@ impl Tx {
         self.optional(update, |row| row.text("id")).await
     }
 
-    /// Records that a process has called. Returns false unless it is the first that ever did so for
-    /// this runner.
+    /// Records that a process has called. Returns false, and records nothing, if another process has
+    /// called as this runner before.
     pub async fn hear_runner(&mut self, id: &RunnerId, instance_hash: &str) -> Result<bool> {
         let sql = "UPDATE runners SET instance_hash = $2, seen_at = $3
                    WHERE id = $1 AND COALESCE(instance_hash, $2) = $2";

@@ -73,7 +73,7 @@ impl ReadTx {
             .await
     }
 
-    /// The targets of one project, in the rollouts that are not resolved.
+    /// Like `live_targets_on`, for a project that is known by its key.
     pub async fn live_targets_of(
         &mut self,
         repo: &RepoId,
@@ -186,6 +186,7 @@ impl ReadTx {
         let mut projects: Vec<Project> = self
             .all(select.bind(&pull.0), |row| row.json("project"))
             .await?;
+        // The sort is stable, so each project is kept as its latest target had it.
         projects.reverse();
         projects.sort_by(|a, b| a.key.cmp(&b.key));
         projects.dedup_by(|a, b| a.key == b.key);

@@ -12,6 +12,7 @@ use crate::domain::{AttemptId, PullId, RepoId, RolloutId, Timestamp};
 const BATCH_SIZE: usize = 20;
 
 impl ReadTx {
+    /// Returns one batch of the ids that `sql` selects.
     async fn old<T: From<String>>(
         &mut self,
         sql: &'static str,
@@ -31,6 +32,7 @@ impl Tx {
     /// Deletes one batch of the repository's incidents, rollouts, pulls and messages that date from
     /// before `before`. Returns whether there may be more to delete.
     pub async fn delete_history(&mut self, repo: &RepoId, before: Timestamp) -> Result<bool> {
+        // Brings `ended_at` in line with `is_open` wherever the two disagree.
         let stamp = "UPDATE pulls SET ended_at = CASE WHEN is_open = 0 THEN $2 END
                      WHERE repo_id = $1 AND (is_open = 0) = (ended_at IS NULL)";
         self.execute(query(stamp).bind(&repo.0).bind(self.now))
