@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Planned;
-use crate::domain::plan::{Action, Change, Class, PlanOutcome, Report, without_keys};
+use crate::domain::plan::{Action, Change, Class, Report, without_keys};
 use crate::engine::files;
 use crate::engine::process::record::Finished;
 use crate::util::redact::Redactor;
@@ -46,14 +46,7 @@ pub(super) fn read(planning: &Finished, redactor: &Redactor) -> Result<Planned> 
         changes,
         ..Report::failed(String::new())
     };
-    Ok(Planned {
-        outcome: PlanOutcome {
-            report,
-            details: None,
-        },
-        saved: None,
-        state: None,
-    })
+    Ok(Planned::from_report(report))
 }
 
 /// `None` for a message of another type, and for what changes only the state.

@@ -96,14 +96,7 @@ impl Planner {
                 used_mocks,
                 ..Report::failed(secrets.redactor().redact(&text))
             };
-            return Ok(Planned {
-                outcome: PlanOutcome {
-                    report,
-                    details: None,
-                },
-                saved: None,
-                state: None,
-            });
+            return Ok(Planned::from_report(report));
         }
         let (mut json, bytes) = shown?;
         if self.is_look_ahead() {

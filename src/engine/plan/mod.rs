@@ -38,7 +38,7 @@ use super::{files, look_ahead, sandbox, wrapper};
 use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
 use crate::domain::plan::repair::Repair;
 use crate::domain::plan::state::StateContents;
-use crate::domain::plan::{Class, PlanKey, PlanOutcome, ServerVariables, engine_args};
+use crate::domain::plan::{Class, PlanKey, PlanOutcome, Report, ServerVariables, engine_args};
 use crate::domain::project::version::{Distribution, Version};
 use crate::domain::project::volatile::VolatilePath;
 use crate::domain::project::{Project, Workspaces};
@@ -151,8 +151,16 @@ impl SavedPlan {
 
 impl Planned {
     pub fn failed(why: String) -> Self {
+        Self::from_report(Report::failed(why))
+    }
+
+    /// Returns an answer with nothing in it to compare or to apply.
+    fn from_report(report: Report) -> Self {
         Self {
-            outcome: PlanOutcome::failed(why),
+            outcome: PlanOutcome {
+                report,
+                details: None,
+            },
             saved: None,
             state: None,
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Planned, Planner, secrets_of_wrapped};
 use crate::domain::plan::state::StateContents;
-use crate::domain::plan::{Class, PlanJson, PlanOutcome, Report};
+use crate::domain::plan::{Class, PlanJson, Report};
 use crate::domain::project::Project;
 use crate::domain::project::backend::{Backend, StateId};
 use crate::domain::project::version::{Distribution, Version};
@@ -105,12 +105,8 @@ impl Planner {
             ..Report::failed(String::new())
         };
         Ok(Planned {
-            outcome: PlanOutcome {
-                report,
-                details: None,
-            },
-            saved: None,
             state: Some(contents),
+            ..Planned::from_report(report)
         })
     }
 
