@@ -1,8 +1,8 @@
 //! Settings that make an engine faster, and that a person at a terminal would not bother with. A
 //! user's own setting always wins.
 
-use super::batch::MEMORY_OF_A_RUN;
 use super::environment::Environment;
+use super::memory::MEMORY_OF_A_RUN;
 
 /// Go's default is 100. Starting a large provider is mostly garbage collection.
 const GOGC: &str = "400";
