@@ -1,8 +1,9 @@
-//! The `-var-file` and `-var` arguments of a plan, and which of an engine's other commands have to
-//! be given them too.
+//! The arguments that give an engine a project's variables and backend settings, and which commands
+//! other than `plan` have to be given the variables too.
 
 use super::process::Engine;
 use super::source::{has_encryption, has_ephemeral_variable};
+use crate::domain::project::Project;
 use crate::domain::project::version::{Distribution, Version};
 
 /// The variable arguments to give to each of an engine's commands other than `plan`. A list is
@@ -78,6 +79,19 @@ impl VariableArgs {
     }
 }
 
+pub(super) fn var_file_args(project: &Project) -> Vec<String> {
+    let files = project.var_files.iter();
+    files.map(|file| format!("-var-file={file}")).collect()
+}
+
+pub(super) fn backend_config_args(project: &Project) -> Vec<String> {
+    let files = project.backend_files.iter();
+    files
+        .map(|file| format!("-backend-config={file}"))
+        .collect()
+}
+
+/// Returns `command` followed by `args`.
 pub(super) fn appended<'a>(command: &[&'a str], args: &'a [String]) -> Vec<&'a str> {
     command
         .iter()

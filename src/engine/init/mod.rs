@@ -24,7 +24,7 @@ use super::process::{Engine, remove_if_present};
 use super::providers::lock_file::LOCK_FILE;
 use super::source::{backend_kind, init_settings};
 use super::toolchain::binary;
-use super::variable_args::{VariableArgs, appended};
+use super::variable_args::{VariableArgs, appended, backend_config_args};
 use crate::domain::PullId;
 use crate::domain::project::backend::is_hcp;
 use crate::domain::project::{DEFAULT_WORKSPACE, Project, ProjectKey};
@@ -154,12 +154,7 @@ impl<'a> Init<'a> {
     async fn run_in(&self, workspace: &str) -> Result<Finished> {
         // `.terraform` may have been committed, or left by another project of this directory.
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        let settings = Vec::from_iter(
-            self.project
-                .backend_files
-                .iter()
-                .map(|file| format!("-backend-config={file}")),
-        );
+        let settings = backend_config_args(self.project);
         let mut args = appended(&["init", "-input=false", "-no-color"], &self.variables.init);
         args.extend(settings.iter().map(String::as_str));
         self.engine.run(&args, Some(workspace), self.cancel).await

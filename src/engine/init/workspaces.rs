@@ -12,7 +12,7 @@ use crate::domain::project::{DEFAULT_WORKSPACE, Project, Workspaces};
 use crate::engine::output::hints;
 use crate::engine::process::Engine;
 use crate::engine::source::{backend_kind, keep_only_backend};
-use crate::engine::variable_args::{VariableArgs, appended};
+use crate::engine::variable_args::{VariableArgs, appended, backend_config_args, var_file_args};
 use crate::engine::{files, output};
 
 /// Returns the names that `workspace list` prints. The engine must have been through `init`. The
@@ -65,13 +65,7 @@ pub async fn of_backend(
     identity: Option<&(Distribution, Version)>,
     cancel: &CancellationToken,
 ) -> Result<Workspaces> {
-    let var_files = Vec::from_iter(
-        project
-            .var_files
-            .iter()
-            .map(|file| format!("-var-file={file}")),
-    );
-    let variables = VariableArgs::of(&var_files, engine, identity);
+    let variables = VariableArgs::of(&var_file_args(project), engine, identity);
     let has_default = !backend_kind(&engine.dir).is_some_and(|kind| is_hcp(&kind));
     keep_only_backend(&engine.dir)?;
 
@@ -81,12 +75,7 @@ pub async fn of_backend(
         "-plugin-dir={}",
         tempfile::tempdir_in(&engine.scratch)?.keep().display()
     );
-    let settings = Vec::from_iter(
-        project
-            .backend_files
-            .iter()
-            .map(|file| format!("-backend-config={file}")),
-    );
+    let settings = backend_config_args(project);
     let input = if has_default {
         "-input=false"
     } else {

@@ -32,7 +32,7 @@ use super::providers::Providers;
 use super::source::{declared_secrets, secrets_in_code};
 use super::toolchain::{Chosen, Engines, binary};
 use super::tuning::Tuning;
-use super::variable_args::VariableArgs;
+use super::variable_args::{VariableArgs, var_file_args};
 use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
 use super::{files, look_ahead, sandbox, wrapper};
 use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
@@ -460,16 +460,12 @@ impl Planner {
 
     /// Returns the engine's arguments for a plan, from the word `plan` on.
     fn plan_command(&self, project: &Project, engine: &Engine) -> Vec<String> {
-        let var_files = project
-            .var_files
-            .iter()
-            .map(|file| format!("-var-file={file}"));
         let mut args = vec!["plan".to_owned()];
         args.extend(self.plan_flags(engine));
         if matches!(self.task, Task::EarlyPlan) {
             args.extend(early_plan::FLAGS.map(String::from));
         }
-        args.extend(var_files);
+        args.extend(var_file_args(project));
         args.extend(self.args.iter().cloned());
         args
     }

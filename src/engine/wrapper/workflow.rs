@@ -15,7 +15,7 @@ use crate::domain::project::version::{Distribution, Version};
 use crate::domain::project::workflow::{Step, Workflow};
 use crate::engine::files::PLAN_FILE;
 use crate::engine::process::{Engine, own_executable};
-use crate::engine::variable_args::VariableArgs;
+use crate::engine::variable_args::{VariableArgs, backend_config_args};
 
 /// A workflow, with all that the server adds to it for one run.
 #[derive(Clone, Serialize, Deserialize)]
@@ -118,11 +118,7 @@ impl Wrapper {
         steps: Vec<Step>,
         task: ShimTask,
     ) -> Result<()> {
-        let settings = project
-            .backend_files
-            .iter()
-            .map(|file| format!("-backend-config={file}"));
-        let init_args = settings.chain(variables.init.iter().cloned()).collect();
+        let init_args = [backend_config_args(project), variables.init.clone()].concat();
         let orders = StepsArgs {
             steps,
             init_args,
