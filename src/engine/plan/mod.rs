@@ -1,12 +1,16 @@
 //! Plans one project: `init`, `plan`, `show -json`, and then a report and effects with the secrets
 //! taken out.
 
+mod command;
 mod direct;
 mod early_plan;
 mod examine;
-pub mod remote_state;
+mod remote_state;
 mod repair;
+mod saved;
 mod state;
+mod tidy;
+mod workspaces;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,32 +20,28 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use self::saved::SavedPlan;
 use super::environment::Environment;
 use super::environment::home::{HOME, Home};
-use super::environment::roles::RoleVariables;
-use super::files::{PLAN_FILE, UNSAVED_STATE_FILE};
-use super::init::new_workspace::EmptyState;
+use super::files::PLAN_FILE;
+use super::init::LastInit;
 use super::init::working_data::installed_modules;
-use super::init::{LastInit, workspaces};
-use super::output::hints;
-use super::process::command_env::CommandEnv;
 use super::process::supervisor_args::INTERRUPT_TIMEOUT;
 use super::process::{Engine, RunLimits, lifeline, run_folder};
 use super::progress::{Progress, Redaction};
 use super::providers::Providers;
 use super::source::{declared_secrets, secrets_in_code};
-use super::toolchain::{Chosen, Engines, binary};
+use super::toolchain::{Chosen, Engines};
 use super::tuning::Tuning;
-use super::variable_args::{VariableArgs, var_file_args};
-use super::wrapper::{CustomWorkflow, EnginePlan, PlanRun, Wrapper, masked};
-use super::{files, look_ahead, sandbox, wrapper};
-use crate::domain::plan::look_ahead::{PLACEHOLDER, Upstream};
+use super::wrapper::CustomWorkflow;
+use super::{look_ahead, sandbox, wrapper};
+use crate::domain::plan::look_ahead::Upstream;
 use crate::domain::plan::repair::Repair;
 use crate::domain::plan::state::StateContents;
-use crate::domain::plan::{Class, PlanKey, PlanOutcome, Report, ServerVariables, engine_args};
+use crate::domain::plan::{PlanKey, PlanOutcome, Report, ServerVariables, engine_args};
+use crate::domain::project::Project;
 use crate::domain::project::version::{Distribution, Version};
 use crate::domain::project::volatile::VolatilePath;
-use crate::domain::project::{Project, Workspaces};
 use crate::domain::pull::run_context::Purpose;
 use crate::util::redact::Secrets;
 
@@ -51,7 +51,7 @@ const NOT_INSTALLED: &str = "Failed to install provider";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Task {
     Plan,
-    /// Plan without a refresh. The answer has only a report, and that only addresses and actions.
+    /// Plan without a refresh. The answer is a report with only addresses and actions.
     EarlyPlan,
     /// Find out what a repair would do. The answer stands in for a plan.
     Preview(Repair),
@@ -110,45 +110,6 @@ pub struct Planned {
     pub state: Option<StateContents>,
 }
 
-/// A plan file, with all that is needed to apply it. One that was made for an apply can be applied
-/// for as long as the run's folder exists. The file of a speculative plan is deleted at once.
-pub struct SavedPlan {
-    pub(super) engine: Engine,
-    pub(super) wrapper: Option<Wrapper>,
-    /// The output of `show -json`, with its secrets in clear. Empty unless `Planner::keeps_json`
-    /// was set.
-    pub(super) json: Arc<Vec<u8>>,
-    pub(super) workspace: String,
-    pub(super) variables: VariableArgs,
-    pub(super) secrets: Secrets,
-    /// The patterns that its workflow keeps out of messages.
-    pub(super) masks: Vec<String>,
-    /// The engine's arguments for a repair, which has no plan file.
-    pub(super) repair: Option<Vec<String>>,
-}
-
-impl SavedPlan {
-    /// Returns the state that the apply could not write to its backend, if there is one.
-    pub fn unsaved_state(&self) -> Option<String> {
-        let file = self.engine.dir.join(UNSAVED_STATE_FILE);
-        let state = files::read_record(&file, self.engine.limits.most_output).ok()?;
-        Some(String::from_utf8_lossy(&state).into_owned())
-    }
-
-    /// Gives the apply other roles than its plan had.
-    pub fn assume(&mut self, roles: &RoleVariables) {
-        let of_wrapper = self.wrapper.as_mut().map(|wrapper| &mut wrapper.engine);
-        for engine in of_wrapper.into_iter().chain([&mut self.engine]) {
-            engine.environment.assume(roles);
-        }
-        self.secrets.extend(&roles.secrets);
-    }
-
-    pub fn drop_json(&mut self) {
-        self.json = Arc::default();
-    }
-}
-
 impl Planned {
     pub fn failed(why: String) -> Self {
         Self::from_report(Report::failed(why))
@@ -183,17 +144,10 @@ impl Planner {
         };
         let home = Home::of(&self.environment);
         let work = async move || planner.plan_confined(&project, &home).await;
-        let mut planning = std::pin::pin!(sandbox::within(
-            self.limits.sandbox.as_ref(),
-            &self.scratch,
-            work
-        ));
-        let why = match tokio::time::timeout(
-            self.limits.plan_time,
-            stop.run_until_cancelled(&mut planning),
-        )
-        .await
-        {
+        let confined = sandbox::within(self.limits.sandbox.as_ref(), &self.scratch, work);
+        let mut planning = std::pin::pin!(confined);
+        let unless_stopped = stop.run_until_cancelled(&mut planning);
+        let why = match tokio::time::timeout(self.limits.plan_time, unless_stopped).await {
             Ok(Some(planned)) => {
                 return planned.unwrap_or_else(|error| Planned::failed(format!("{error:#}")));
             }
@@ -203,39 +157,6 @@ impl Planner {
         stop.cancel();
         let _ = tokio::time::timeout(2 * INTERRUPT_TIMEOUT, planning).await;
         Planned::failed(why.to_owned())
-    }
-
-    /// Lists the workspaces of the project's backend. It rewrites the project's files, so the
-    /// checkout must not be used for anything else.
-    pub async fn workspaces(&self, project: &Project) -> Result<Workspaces, String> {
-        let planner = self.clone();
-        let project = project.clone();
-        let site = CommandEnv {
-            dir: self.checkout.join(&project.key.dir),
-            folder: self.scratch.clone(),
-            environment: self.environment.clone(),
-            limits: self.limits.clone(),
-        };
-        let list = async move |site: &CommandEnv| {
-            let secrets = declared_secrets(&site.dir, &project.var_files, |name| {
-                site.environment.input(name)
-            });
-            let chosen = planner
-                .engines
-                .choose(&planner.checkout, &site.dir, &project, true)
-                .await?;
-            let engine = site.engine(chosen.binary)?;
-            let listed = workspaces::of_backend(
-                &engine,
-                &project,
-                chosen.identity.as_ref(),
-                &planner.cancel,
-            )
-            .await;
-            listed
-                .map_err(|error| anyhow::anyhow!(secrets.redactor().redact(&format!("{error:#}"))))
-        };
-        site.confined(list).await
     }
 
     async fn plan_confined(&self, project: &Project, home: &Home) -> Planned {
@@ -270,30 +191,7 @@ impl Planner {
         }
         let mut planned = planned
             .unwrap_or_else(|it| Planned::failed(secrets.redactor().redact(&format!("{it:#}"))));
-        let report = &mut planned.outcome.report;
-        [&mut report.text, &mut report.step_output]
-            .into_iter()
-            .for_each(|text| *text = self.tidied(project, text));
-        for warning in &mut report.warnings {
-            warning.message = self.tidied(project, &warning.message);
-        }
-        // A mask goes by the text around a value, which an attribute does not have.
-        if !self.masks().is_empty() {
-            report
-                .changes
-                .iter_mut()
-                .for_each(|it| it.edits.hide_values());
-        }
-        if report.class == Class::Failed {
-            report.text = hints::explained(
-                std::mem::take(&mut report.text),
-                self.purpose == Purpose::Speculative,
-            );
-            self.limits
-                .sandbox
-                .iter()
-                .for_each(|_| hints::explain_denial(&mut report.text));
-        }
+        self.tidy_report(project, &mut planned.outcome.report);
         planned
     }
 
@@ -301,22 +199,9 @@ impl Planner {
         self.custom.as_ref().ok()?.as_ref()
     }
 
-    /// Returns `text` with placeholders for the run's paths, and with the workflow's masks applied.
-    /// The paths differ from run to run, which would make identical plans look different.
-    fn tidied(&self, project: &Project, text: &str) -> String {
-        let is_wrapped = project.terragrunt.is_some() || self.workflow().is_some();
-        let text = if is_wrapped && !text.is_empty() {
-            &wrapper::tidied(text, &self.scratch)
-        } else {
-            text
-        };
-        let text = text.replace(&*self.checkout.to_string_lossy(), "(checkout)");
-        let text = match self.is_look_ahead() {
-            true => look_ahead::with_original_references(&text)
-                .replace(PLACEHOLDER, "(known after apply)"),
-            false => text,
-        };
-        masked(&text, &self.masks())
+    /// Whether the project's engine is run through a workflow or Terragrunt.
+    fn is_wrapped(&self, project: &Project) -> bool {
+        self.workflow().is_some() || project.terragrunt.is_some()
     }
 
     fn is_look_ahead(&self) -> bool {
@@ -329,22 +214,22 @@ impl Planner {
             .unwrap_or_default()
     }
 
+    /// Sets the project's engine up in `dir`, has it do the task, and clears up after it.
     async fn plan_in(
         &self,
         project: &Project,
         dir: &Path,
         home: &Home,
         secrets: &mut Secrets,
-        shares: bool,
+        shares_providers: bool,
     ) -> Result<Planned> {
         anyhow::ensure!(
             dir.is_dir(),
             "there is no directory {}; restore it, or remove the project",
             project.key.dir
         );
-        let is_wrapped = self.workflow().is_some() || project.terragrunt.is_some();
         let may_have_variables =
-            is_wrapped || !project.var_files.is_empty() || !self.args.is_empty();
+            self.is_wrapped(project) || !project.var_files.is_empty() || !self.args.is_empty();
         let choosing = self
             .engines
             .choose(&self.checkout, dir, project, may_have_variables);
@@ -363,32 +248,32 @@ impl Planner {
         if let Some(providers) = &self.providers {
             std::fs::create_dir(&cache)?;
             engine.environment = engine.environment.with_provider_cache(&cache);
-            if shares {
+            if shares_providers {
                 providers
                     .link_cached(&mut engine, &cache, &self.cancel)
                     .await?;
             }
         }
-        let cover = self.progress.as_ref().map(|it| {
-            (
-                it,
-                Redaction {
-                    secrets: secrets.clone(),
-                    masks: self.masks(),
-                },
-            )
+        let watched = self.progress.as_ref().map(|progress| {
+            let redaction = Redaction {
+                secrets: secrets.clone(),
+                masks: self.masks(),
+            };
+            (progress, redaction)
         });
         let planning = Box::pin(self.run_task(project, engine.clone(), identity, secrets));
-        let planned = match cover {
-            Some((progress, cover)) => progress.follow(&engine.scratch, cover, planning).await,
+        let planned = match watched {
+            Some((progress, redaction)) => {
+                progress.follow(&engine.scratch, redaction, planning).await
+            }
             None => planning.await,
         };
         if planned.is_err() {
             secrets.extend(&secrets_for_errors(&engine, project));
         }
-        self.providers
-            .iter()
-            .for_each(|providers| providers.cache_installed(&engine, &cache));
+        if let Some(providers) = &self.providers {
+            providers.cache_installed(&engine, &cache);
+        }
         if self.purpose == Purpose::Speculative {
             discard_files(&engine);
         }
@@ -424,96 +309,6 @@ impl Planner {
         }
     }
 
-    async fn run_plan(
-        &self,
-        project: &Project,
-        engine: Engine,
-        identity: Option<&(Distribution, Version)>,
-        secrets: &mut Secrets,
-    ) -> Result<(EnginePlan, Option<EmptyState>)> {
-        let args = self.plan_command(project, &engine);
-        let words = Vec::from_iter(args.iter().map(String::as_str));
-        let variables = VariableArgs::of(&args, &engine, identity);
-        let Some(wrapper) = self
-            .wrapper_for(project, &engine, identity, &variables)
-            .await?
-        else {
-            let (planning, empty_state) = self
-                .initialize_and_plan(&engine, project, &words, &variables)
-                .await?;
-            let plan = EnginePlan {
-                engine,
-                planning,
-                args,
-                used_mocks: false,
-                step_output: String::new(),
-                wrapper: None,
-            };
-            return Ok((plan, empty_state));
-        };
-        let plan = wrapper
-            .plan(&self.plan_run(), project, &words, secrets)
-            .await?;
-        secrets.extend(&secrets_of_wrapped(&plan.engine));
-        Ok((plan, None))
-    }
-
-    /// Returns the engine's arguments for a plan, from the word `plan` on.
-    fn plan_command(&self, project: &Project, engine: &Engine) -> Vec<String> {
-        let mut args = vec!["plan".to_owned()];
-        args.extend(self.plan_flags(engine));
-        if matches!(self.task, Task::EarlyPlan) {
-            args.extend(early_plan::FLAGS.map(String::from));
-        }
-        args.extend(var_file_args(project));
-        args.extend(self.args.iter().cloned());
-        args
-    }
-
-    /// Returns the project's workflow or Terragrunt. `None` if its engine is run directly.
-    async fn wrapper_for(
-        &self,
-        project: &Project,
-        engine: &Engine,
-        identity: Option<&(Distribution, Version)>,
-        variables: &VariableArgs,
-    ) -> Result<Option<Wrapper>> {
-        let engine = engine.clone();
-        Ok(match (self.workflow(), &project.terragrunt) {
-            (Some(custom), _) => {
-                let args = [&self.plan_flags(&engine)[..], &self.args].concat();
-                Some(
-                    Wrapper::of_workflow(
-                        engine,
-                        custom,
-                        project,
-                        identity.cloned(),
-                        variables,
-                        args,
-                    )
-                    .await?,
-                )
-            }
-            (None, Some(_)) => {
-                let binary = binary::find_terragrunt(self.terragrunt.as_deref());
-                Some(
-                    Wrapper::around(engine, binary.context("this project is a Terragrunt unit")?)
-                        .await?,
-                )
-            }
-            (None, None) => None,
-        })
-    }
-
-    fn plan_run(&self) -> PlanRun<'_> {
-        PlanRun {
-            checkout: &self.checkout,
-            scratch: &self.scratch,
-            purpose: self.purpose,
-            cancel: &self.cancel,
-        }
-    }
-
     fn engine_for(&self, binary: PathBuf, dir: PathBuf) -> Result<Engine> {
         let scratch = tempfile::tempdir_in(&self.scratch)?.keep();
         let mut environment = match self.limits.sandbox {
@@ -531,22 +326,6 @@ impl Planner {
             limits: self.limits.clone(),
         })
     }
-
-    fn plan_flags(&self, engine: &Engine) -> Vec<String> {
-        let mut flags =
-            Vec::from(["-input=false", "-no-color", "-detailed-exitcode"].map(String::from));
-        flags.push(match self.takes_lock {
-            true => lock_flag(self.lock_timeout),
-            false => "-lock=false".to_owned(),
-        });
-        flags.push(format!("-out={}", engine.scratch.join(PLAN_FILE).display()));
-        flags
-    }
-}
-
-/// Returns the secrets among the variables that a wrapper has given the engine.
-fn secrets_of_wrapped(engine: &Engine) -> Secrets {
-    declared_secrets(&engine.dir, &[], |name| engine.environment.input(name))
 }
 
 /// Returns the secrets that a search of the code finds, for masking errors. They are not used for

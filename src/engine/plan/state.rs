@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::{Planned, Planner, secrets_of_wrapped};
+use super::command::secrets_of_wrapped;
+use super::{Planned, Planner};
 use crate::domain::plan::state::StateContents;
 use crate::domain::plan::{Class, PlanJson, Report};
 use crate::domain::project::Project;
