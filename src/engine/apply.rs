@@ -135,10 +135,8 @@ impl ApplyFolder<'_> {
     }
 
     pub(super) fn is_engine_running(&self) -> bool {
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord {
-            folder: self.0,
-            name,
-        });
+        let engine = CommandRecord::new(self.0, APPLY);
+        let wrapper = CommandRecord::new(self.0, WRAPPER);
         engine.is_running() || (wrapper.has_begun() && is_applying(self.0))
     }
 
@@ -151,10 +149,8 @@ impl ApplyFolder<'_> {
         if self.is_running() {
             return None;
         }
-        let [engine, wrapper] = [APPLY, WRAPPER].map(|name| CommandRecord {
-            folder: self.0,
-            name,
-        });
+        let engine = CommandRecord::new(self.0, APPLY);
+        let wrapper = CommandRecord::new(self.0, WRAPPER);
         let applying = engine.finished();
         let wrapping = wrapper.finished();
         let workflow = || self.notes().ok().and_then(|notes| notes.workflow);
@@ -201,14 +197,7 @@ impl ApplyFolder<'_> {
             secrets,
             masks: workflow.map(|workflow| workflow.masks).unwrap_or_default(),
         };
-        Some(
-            cover.progress_in(&[CommandRecord {
-                folder: self.0,
-                name: APPLY,
-            }
-            .finished()
-            .stdout]),
-        )
+        Some(cover.progress_in(&[CommandRecord::new(self.0, APPLY).finished().stdout]))
     }
 
     fn notes(&self) -> Result<ApplyMetadata> {

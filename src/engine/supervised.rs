@@ -32,13 +32,7 @@ pub const START_UP: Duration = Duration::from_secs(3);
 /// Runs an apply to its end. If the engine exits with status 1, this also saves the output of `show
 /// -json` to `STATE_FILE`.
 pub fn apply(folder: &Path, engine: impl Fn() -> Command, args: &[OsString]) -> Result<Finished> {
-    let finished = run(
-        CommandRecord {
-            folder,
-            name: APPLY,
-        },
-        engine().args(args),
-    )?;
+    let finished = run(CommandRecord::new(folder, APPLY), engine().args(args))?;
     if finished.code == Some(1) {
         let state = File::create(folder.join(STATE_FILE))?;
         let mut show = engine();

@@ -26,7 +26,6 @@ use crate::engine::init::working_data::{
     installed_modules, read_backend, read_sources, selected_workspace,
 };
 use crate::engine::process::Engine;
-use crate::engine::process::record::Finished;
 use crate::engine::variable_args::{VariableArgs, appended};
 use crate::engine::wrapper::{CustomWorkflow, EnginePlan};
 use crate::engine::{files, look_ahead, output, wrapper};
@@ -216,17 +215,8 @@ impl Planner {
         let mut args = appended(&["show", "-json", "-no-color"], &variables.read);
         args.push(&file);
         let shown = engine.run(&args, Some(workspace), &self.cancel).await?;
-        // Its standard output is the plan with its secrets in clear, so only the errors may be
-        // quoted.
         if !shown.succeeded() {
-            anyhow::bail!(
-                "`show -json` failed: {}",
-                Finished {
-                    stdout: shown.stderr.clone(),
-                    ..shown
-                }
-                .errors()
-            );
+            anyhow::bail!("`show -json` failed: {}", shown.errors_without_output());
         }
         let mut json = files::read_record(&shown.stdout, self.limits.most_output)?;
         if self.is_look_ahead() {

@@ -137,8 +137,7 @@ impl Planner {
     pub(super) async fn output_of(&self, state: &OpenState, args: &[&str]) -> Result<Vec<u8>> {
         let finished = self.run_on(state, args).await?;
         if !finished.succeeded() {
-            let stdout = finished.stderr.clone();
-            bail!(Finished { stdout, ..finished }.errors());
+            bail!(finished.errors_without_output());
         }
         Ok(files::read_record(
             &finished.stdout,

@@ -160,11 +160,7 @@ impl Engine {
         );
         match LimitExceeded::found_in(&self.scratch) {
             Some(excess) => bail!(excess.explanation()),
-            None => Ok(CommandRecord {
-                folder: &self.scratch,
-                name,
-            }
-            .finished()),
+            None => Ok(CommandRecord::new(&self.scratch, name).finished()),
         }
     }
 }

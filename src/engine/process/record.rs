@@ -46,7 +46,11 @@ pub struct Finished {
     pub stderr: PathBuf,
 }
 
-impl CommandRecord<'_> {
+impl<'a> CommandRecord<'a> {
+    pub fn new(folder: &'a Path, name: &'a str) -> Self {
+        Self { folder, name }
+    }
+
     /// Reads the command's exit code, and returns it with the paths of its output. The code is
     /// `None` while the command runs, and if a signal killed it.
     pub fn finished(self) -> Finished {
@@ -155,6 +159,13 @@ impl Finished {
                 .any(|line| line.starts_with("goroutine "))
         };
         self.code == Some(0) || (self.code == Some(2) && !has_crashed())
+    }
+
+    /// Does what `errors` does, but never quotes standard output. It is for the commands that print
+    /// secrets in clear.
+    pub fn errors_without_output(self) -> String {
+        let stdout = self.stderr.clone();
+        Self { stdout, ..self }.errors()
     }
 
     /// Returns what the engine said went wrong, or how it died. The text is not yet redacted.

@@ -41,10 +41,7 @@ pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
         sandbox::leave_parent_behind()?;
     }
     let watched = folder.clone();
-    let record = CommandRecord {
-        folder: &folder,
-        name: &name,
-    };
+    let record = CommandRecord::new(&folder, &name);
     std::thread::spawn(move || enforce_limits(&watched, apply_time, most_output));
     if apply_time.is_none() {
         let folder = folder.clone();
@@ -107,11 +104,7 @@ fn largest_output(folder: &Path) -> u64 {
 fn wait_for_wrapper(child: Child, folder: &Path, is_apply: bool) -> Result<ExitStatus> {
     let is_engine_busy = || match is_apply {
         true => is_applying(folder),
-        false => CommandRecord {
-            folder,
-            name: wrapper::PLAN,
-        }
-        .is_running(),
+        false => CommandRecord::new(folder, wrapper::PLAN).is_running(),
     };
     let mut idle_since = None;
     wait(child, |group| {

@@ -234,11 +234,7 @@ impl Wrapper {
             OUTPUTS_VARIABLE,
             &Vec::from_iter(outputs.digests()?).join(" "),
         );
-        let planning = CommandRecord {
-            folder: &folder,
-            name: PLAN,
-        }
-        .finished();
+        let planning = CommandRecord::new(&folder, PLAN).finished();
         let step_output = if self.custom.is_some() {
             output::read(&ran.stdout)
         } else {

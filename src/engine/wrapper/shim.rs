@@ -204,10 +204,7 @@ impl Shim<'_> {
             .into_iter()
             .filter_map(|(name, value)| Some((name.strip_prefix("TF_VAR_")?.to_owned(), value)));
         if look_ahead::variables::rewrite(&self.dir(), inputs.collect())? {
-            let record = CommandRecord {
-                folder: &self.folder,
-                name: "other-get",
-            };
+            let record = CommandRecord::new(&self.folder, "other-get");
             let mut get = self.command();
             get.current_dir(self.dir()).args(["get", "-no-color"]);
             let installed = supervised::run(record, &mut get)?;
@@ -303,20 +300,14 @@ impl Shim<'_> {
     }
 
     fn has_applied(&self) -> bool {
-        CommandRecord {
-            folder: &self.folder,
-            name: APPLY,
-        }
-        .finished()
-        .succeeded()
+        CommandRecord::new(&self.folder, APPLY)
+            .finished()
+            .succeeded()
     }
 
     fn run(&self, name: &str, more_args: &[String]) -> Result<Finished> {
         supervised::run(
-            CommandRecord {
-                folder: &self.folder,
-                name,
-            },
+            CommandRecord::new(&self.folder, name),
             self.command().args(self.args).args(more_args),
         )
     }
@@ -439,10 +430,7 @@ fn pass_on(
 /// ever beginning, by creating `STARTED_FILE`.
 pub fn is_applying(folder: &Path) -> bool {
     let started = folder.join(STARTED_FILE);
-    let engine = CommandRecord {
-        folder,
-        name: APPLY,
-    };
+    let engine = CommandRecord::new(folder, APPLY);
     if File::create_new(&started).is_ok() {
         return engine.is_running();
     }
