@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lifeline::{Lifeline, REAP_COMMAND};
 use self::record::{CommandRecord, Finished};
+use self::run_folder::{RunFolder, temp_of};
 use self::stop::LimitExceeded;
 use self::supervisor_args::SupervisorArgs;
 use super::environment::Environment;
@@ -59,6 +60,22 @@ impl RunLimits {
 }
 
 impl Engine {
+    /// Returns an engine that works away from every checkout, with all its files in `folder`.
+    pub fn in_folder(
+        binary: PathBuf,
+        folder: &RunFolder,
+        environment: &Environment,
+        limits: &RunLimits,
+    ) -> Self {
+        Self {
+            binary,
+            dir: folder.path().to_owned(),
+            environment: environment.kept_to(&temp_of(folder.path())),
+            scratch: folder.path().to_owned(),
+            limits: limits.clone(),
+        }
+    }
+
     /// Returns the command that starts a reaper, whose supervisor then runs the engine in its
     /// directory, with its environment and no other. The caller adds the engine's arguments.
     ///

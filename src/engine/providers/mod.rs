@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lock_file::{Pin, Release, pins_in};
 use super::environment::{Environment, TRUSTS_CACHE};
-use super::process::run_folder::{RunFolder, free_mib, temp_of};
+use super::process::run_folder::{RunFolder, free_mib};
 use super::process::{Engine, RunLimits};
 use super::{files, sandbox};
 
@@ -245,16 +245,9 @@ impl Providers {
         std::fs::create_dir(&cache)?;
         let environment = self
             .environment
-            .kept_to(&temp_of(&dir))
-            .with_provider_cache(&cache);
-        let environment = environment.without(&["TF_CLI_ARGS", "TF_CLI_ARGS_init"]);
-        let engine = Engine {
-            binary,
-            dir: dir.clone(),
-            environment,
-            scratch: dir.clone(),
-            limits: self.limits.clone(),
-        };
+            .with_provider_cache(&cache)
+            .without(&["TF_CLI_ARGS", "TF_CLI_ARGS_init"]);
+        let engine = Engine::in_folder(binary, &staging, &environment, &self.limits);
         let init = async move || {
             let args = ["init", "-input=false", "-no-color", "-backend=false"];
             let never = CancellationToken::new();

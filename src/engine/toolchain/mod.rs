@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::download::Releases;
 use self::installed::InstallDirs;
 use super::environment::Environment;
-use super::process::run_folder::{RunFolder, free_mib, temp_of};
+use super::process::run_folder::{RunFolder, free_mib};
 use super::process::{Engine, RunLimits};
 use super::source::required_versions;
 use super::{files, output, sandbox};
@@ -294,22 +294,14 @@ impl Engines {
     /// manager's shim reads the files around it.
     async fn ask_version(&self, binary: PathBuf) -> Result<String> {
         let folder = RunFolder::create_in(&self.folder)?;
-        let dir = folder.path().to_owned();
-        let environment = self.environment.kept_to(&temp_of(folder.path()));
-        let engine = Engine {
-            binary,
-            dir: dir.clone(),
-            environment,
-            scratch: dir.clone(),
-            limits: self.limits.clone(),
-        };
+        let engine = Engine::in_folder(binary, &folder, &self.environment, &self.limits);
         let ask = async move || {
             let never = CancellationToken::new();
             let finished =
                 tokio::time::timeout(MAX_ANSWER, engine.run(&["version"], None, &never)).await??;
             Ok(output::read(&finished.stdout))
         };
-        sandbox::within(self.limits.sandbox.as_ref(), &dir, ask).await?
+        sandbox::within(self.limits.sandbox.as_ref(), folder.path(), ask).await?
     }
 }
 
