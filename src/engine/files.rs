@@ -8,6 +8,12 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::util::text;
+
+pub const PLAN_FILE: &str = "plan.tfplan";
+/// Where the engine puts a state that it cannot write to its backend.
+pub const UNSAVED_STATE_FILE: &str = "errored.tfstate";
+
 /// The size limit for files that are not a command's output: lock files, records of `init`, a list
 /// of outputs.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -29,6 +35,18 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&read(path)?).into_owned())
+}
+
+/// Reads a file that a person wrote, in whichever encoding `text::decode` finds. `None` if it cannot
+/// be read or decoded.
+pub fn read_decoded(path: &Path) -> Option<String> {
+    text::decode(&read(path).ok()?).ok()
+}
+
+/// Returns `dir` and each folder above it, as far as the root of `checkout`.
+pub fn folders_up_to<'a>(checkout: &'a Path, dir: &'a Path) -> impl Iterator<Item = &'a Path> {
+    dir.ancestors()
+        .take_while(move |folder| folder.starts_with(checkout))
 }
 
 pub fn can_read(path: &Path) -> bool {
@@ -67,7 +85,3 @@ fn read_whole(file: File, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(most).read_to_end(&mut bytes).map(|_| bytes)
 }
-
-pub const PLAN_FILE: &str = "plan.tfplan";
-/// Where the engine puts a state that it cannot write to its backend.
-pub const UNSAVED_STATE_FILE: &str = "errored.tfstate";

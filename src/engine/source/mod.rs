@@ -18,7 +18,6 @@ pub use self::settings::{
 use super::files;
 use crate::domain::plan::ModuleSource;
 use crate::projects::{is_configuration, syntax};
-use crate::util::text;
 
 /// Reads the code of a module's providers, provisioners and module arguments, without comments or
 /// layout. It also collects each resource's string literals and dynamic blocks.
@@ -149,7 +148,7 @@ fn code_in(dir: &Path) -> impl Iterator<Item = (String, String)> {
 
 /// Returns a file's text. `None` if it cannot be read, which is left to the engine to report.
 fn read(dir: &Path, name: &str) -> Option<String> {
-    text::decode(&files::read(&dir.join(name)).ok()?).ok()
+    files::read_decoded(&dir.join(name))
 }
 
 #[cfg(test)]

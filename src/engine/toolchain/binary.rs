@@ -1,5 +1,4 @@
-//! Finds the programs that Planwire runs, and chooses between `tofu` and `terraform`. Those two
-//! share states but not formats, so the choice is never a guess.
+//! Finds the programs that Planwire runs, and tells when one of them has changed.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,12 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::domain::project::Terragrunt;
-use crate::domain::project::version::Distribution;
 use crate::engine::environment::Environment;
 
-const TOFU: &str = "tofu";
-const TERRAFORM: &str = "terraform";
+pub(super) const TOFU: &str = "tofu";
+pub(super) const TERRAFORM: &str = "terraform";
 const TERRAGRUNT: &str = "terragrunt";
 const VERSION_TIME: Duration = Duration::from_secs(30);
 
@@ -112,25 +109,6 @@ pub fn fingerprint(file: &Path) -> String {
     )
 }
 
-/// Returns the engine that the files of a project ask for, with the name of the setting or file
-/// that says so.
-pub fn named_by_files(
-    checkout: &Path,
-    dir: &Path,
-    unit: Option<&Terragrunt>,
-) -> Option<(Distribution, &'static str)> {
-    let by_unit = unit
-        .and_then(|unit| unit.engine.as_deref())
-        .map(|name| (name, "`terraform_binary`"));
-    let (name, evidence) = by_unit.or_else(|| asked_for(checkout, dir))?;
-    Some((
-        Distribution::ALL
-            .into_iter()
-            .find(|it| it.program() == name)?,
-        evidence,
-    ))
-}
-
 /// Returns whichever of `tofu` and `terraform` is on the `PATH`. It is an error if both are, or
 /// neither.
 pub fn only_one_installed() -> Result<PathBuf> {
@@ -144,50 +122,6 @@ pub fn only_one_installed() -> Result<PathBuf> {
              (`--engine` for a preview), or commit a lock file, .opentofu-version or .terraform-version"
         ),
     }
-}
-
-fn asked_for(checkout: &Path, dir: &Path) -> Option<(&'static str, &'static str)> {
-    for folder in dir
-        .ancestors()
-        .take_while(|folder| folder.starts_with(checkout))
-    {
-        let version_files = [
-            (TOFU, ".opentofu-version"),
-            (TERRAFORM, ".terraform-version"),
-        ];
-        match version_files
-            .into_iter()
-            .filter(|(_, file)| folder.join(file).is_file())
-            .collect::<Vec<_>>()[..]
-        {
-            [] => {}
-            [only] => return Some(only),
-            _ => break,
-        }
-    }
-    by_lock_file(dir).or_else(|| {
-        let is_pinned =
-            |engine: &Distribution| super::tool_versions::pinned(*engine, checkout, dir).is_some();
-        let pinned = Vec::from_iter(Distribution::ALL.into_iter().filter(is_pinned));
-        // A pin for asdf or mise decides only where both engines are installed, which would
-        // otherwise be an error.
-        (pinned.len() == 1 && installed().len() > 1)
-            .then(|| (pinned[0].program(), "file for asdf or mise"))
-    })
-}
-
-fn by_lock_file(dir: &Path) -> Option<(&'static str, &'static str)> {
-    let lock_file =
-        crate::engine::files::read_text(&dir.join(crate::engine::providers::lock_file::LOCK_FILE))
-            .ok()?;
-    // OpenTofu can be told to use Terraform's registry, but not the other way round.
-    [
-        (TOFU, "\"registry.opentofu.org/"),
-        (TERRAFORM, "\"registry.terraform.io/"),
-    ]
-    .into_iter()
-    .find(|(_, registry)| lock_file.contains(registry))
-    .map(|(name, _)| (name, "lock file"))
 }
 
 fn on_path(name: &Path) -> Option<PathBuf> {
@@ -214,32 +148,5 @@ mod tests {
             let error = found.unwrap_err().to_string();
             assert!(error.starts_with(&format!("{what} `/nowhere/it` is not an executable file")));
         }
-    }
-
-    #[test]
-    fn the_nearest_version_file_decides_and_then_the_lock_file() {
-        let checkout = tempfile::tempdir().unwrap();
-        let dir = checkout.path().join("envs/prod");
-        std::fs::create_dir_all(&dir).unwrap();
-        let after_writing = |file: &str, contents: &str| {
-            std::fs::write(checkout.path().join(file), contents).unwrap();
-            asked_for(checkout.path(), &dir).map(|(name, _)| name)
-        };
-        assert_eq!(after_writing("envs/prod/main.tf", ""), None);
-        assert_eq!(
-            after_writing(
-                "envs/prod/.terraform.lock.hcl",
-                "provider \"registry.opentofu.org/a/b\" {}"
-            ),
-            Some(TOFU)
-        );
-        assert_eq!(
-            after_writing(".terraform-version", "1.15.5"),
-            Some(TERRAFORM)
-        );
-        assert_eq!(
-            after_writing("envs/.opentofu-version", "1.11.5"),
-            Some(TOFU)
-        );
     }
 }

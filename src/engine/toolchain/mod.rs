@@ -3,6 +3,7 @@
 pub mod binary;
 pub mod download;
 pub mod installed;
+mod requirements;
 pub mod tool_versions;
 
 use std::collections::{BTreeSet, HashMap};
@@ -17,11 +18,11 @@ use tokio_util::sync::CancellationToken;
 
 use self::download::Releases;
 use self::installed::InstallDirs;
+use self::requirements::{demanded, named_by_files};
 use super::environment::Environment;
 use super::process::run_folder::{RunFolder, free_mib};
 use super::process::{Engine, RunLimits};
-use super::source::required_versions;
-use super::{files, output, sandbox};
+use super::{output, sandbox};
 use crate::domain::project::version::{Constraint, Distribution, Version};
 use crate::domain::project::{Project, version};
 
@@ -74,10 +75,10 @@ impl Engines {
         limits: RunLimits,
     ) -> Result<Self> {
         for entry in std::fs::read_dir(&folder)? {
-            Some(entry?.path())
-                .iter()
-                .filter(|path| path.is_dir())
-                .for_each(|staging| RunFolder::remove(staging));
+            let path = entry?.path();
+            if path.is_dir() {
+                RunFolder::remove(&path);
+            }
         }
         let places = InstallDirs::of(&process, &folder);
         let runtime = Handle::current();
@@ -117,7 +118,7 @@ impl Engines {
         project: &Project,
         must_identify: bool,
     ) -> Result<Chosen> {
-        let by_files = || binary::named_by_files(checkout, dir, project.terragrunt.as_ref());
+        let by_files = || named_by_files(checkout, dir, project.terragrunt.as_ref());
         let named = project
             .config
             .tools
@@ -303,44 +304,4 @@ impl Engines {
         };
         sandbox::within(self.limits.sandbox.as_ref(), folder.path(), ask).await?
     }
-}
-
-/// Returns the versions that a project allows, with the name of the setting or file that says so. A
-/// word such as `latest` in a version file demands nothing.
-fn demanded(
-    engine: Distribution,
-    checkout: &Path,
-    dir: &Path,
-    project: &Project,
-) -> Option<(Constraint, &'static str)> {
-    let by_file = || {
-        let mut folders = dir
-            .ancestors()
-            .take_while(|folder| folder.starts_with(checkout));
-        let bytes =
-            folders.find_map(|folder| files::read(&folder.join(engine.version_file())).ok())?;
-        let text = crate::util::text::decode(&bytes).ok()?;
-        let mut lines = text
-            .lines()
-            .map(|line| line.split('#').next().unwrap_or_default().trim());
-        Some((
-            Constraint::parse(lines.find(|line| !line.is_empty())?)?,
-            engine.version_file(),
-        ))
-    };
-    let by_manifest = project
-        .config
-        .tools
-        .version
-        .as_deref()
-        .and_then(Constraint::parse);
-    (by_manifest
-        .map(|it| (it, "`terraform_version`"))
-        .or_else(by_file))
-    .or_else(|| {
-        Some((
-            Constraint::parse(&required_versions(dir, engine).join(", "))?,
-            "`required_version`",
-        ))
-    })
 }

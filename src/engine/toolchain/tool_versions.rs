@@ -16,10 +16,8 @@ const ASDF_FILE: &str = ".tool-versions";
 /// Returns the version that is pinned for `dir`, from the nearest file that names the engine. `1.9`
 /// means the newest 1.9, and a word such as `latest` pins nothing.
 pub fn pinned(engine: Distribution, checkout: &Path, dir: &Path) -> Option<Constraint> {
-    let mut folders = dir
-        .ancestors()
-        .take_while(|folder| folder.starts_with(checkout));
-    let written = folders.find_map(|folder| written_in(folder, engine))?;
+    let written =
+        files::folders_up_to(checkout, dir).find_map(|folder| written_in(folder, engine))?;
     Constraint::parse(&if written.split('.').count() < 3 {
         format!("~> {written}.0")
     } else {
@@ -32,7 +30,7 @@ fn written_in(folder: &Path, engine: Distribution) -> Option<String> {
         Distribution::Terraform => "terraform",
         Distribution::Opentofu => "opentofu",
     };
-    let read = |name: &str| crate::util::text::decode(&files::read(&folder.join(name)).ok()?).ok();
+    let read = |name: &str| files::read_decoded(&folder.join(name));
     MISE_FILES
         .into_iter()
         .find_map(|name| for_mise(&read(name)?, tool))
