@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Output, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -169,10 +169,7 @@ impl Git {
         let verb = self.verb;
         let output = self.output().await?;
         if !output.status.success() {
-            bail!(
-                "git {verb} failed: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            );
+            return Err(failure(verb, &output));
         }
         Ok(output.stdout)
     }
@@ -206,10 +203,12 @@ impl Git {
         let output = self.output().await?;
         match output.status.code() {
             Some(code @ (0 | 1)) => Ok(code == 0),
-            _ => bail!(
-                "git {verb} failed: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            ),
+            _ => Err(failure(verb, &output)),
         }
     }
+}
+
+fn failure(verb: &str, output: &Output) -> anyhow::Error {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    anyhow!("git {verb} failed: {}", errors.trim())
 }

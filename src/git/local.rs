@@ -82,12 +82,8 @@ impl LocalRepository {
             .run()
             .await?;
         let tree = git("write-tree").text().await?;
-        if tree
-            == git("rev-parse")
-                .args([format!("{head}^{{tree}}")])
-                .text()
-                .await?
-        {
+        let committed = git("rev-parse").args([format!("{head}^{{tree}}")]);
+        if tree == committed.text().await? {
             return Ok((objects, head));
         }
         let commit = git("commit-tree")

@@ -37,17 +37,11 @@ impl Objects {
                 .git("rev-list")
                 .args(["--objects", "--quiet", commit.as_str()])
                 .args(known);
-            // A git that was killed, as for lack of memory, has not said that the commit is
-            // missing.
             async {
-                anyhow::Ok(
-                    walk.output()
-                        .await?
-                        .status
-                        .code()
-                        .context("git rev-list was killed")?
-                        == 0,
-                )
+                let code = walk.output().await?.status.code();
+                // A git that was killed, as for lack of memory, has not said that the commit is
+                // missing.
+                anyhow::Ok(code.context("git rev-list was killed")? == 0)
             }
         };
         // The short walk also fails if any reference is deleted while it runs, so only the long one

@@ -207,8 +207,7 @@ impl Cache {
         ) {
             script += &format!("M 644 inline {oid}\ndata {}\n{text}", text.len());
         }
-        // Only a git that was killed leaves this behind, and it would fail every later fetch.
-        let _ = tokio::fs::remove_file(self.git_dir().join(format!("{WANTED}.lock"))).await;
+        self.objects.remove_stale_lock(WANTED).await;
         self.objects
             .git("fast-import")
             .args(["--quiet", "--force"])
@@ -261,24 +260,16 @@ impl Cache {
         for stamp in old_files(COMMITS) {
             tokio::fs::remove_file(stamp.path()).await?;
             let reference = format!("refs/kept/{}", stamp.file_name().display());
-            self.objects
-                .git("update-ref")
-                .args(["-d", &reference])
-                .run()
-                .await?;
+            self.objects.delete_reference(&reference).await?;
         }
-        self.objects
-            .git("gc")
-            .args(["--auto", "--quiet"])
-            .run()
-            .await
+        self.objects.collect_garbage().await
     }
 
     /// Gives the commit a reference, and then a stamp. The stamp comes last, so that it stands for
     /// a commit that is whole, and that git will not clear away.
     async fn keep(&self, commit: &CommitId) -> Result<()> {
         let reference = format!("refs/kept/{commit}");
-        let _ = tokio::fs::remove_file(self.git_dir().join(format!("{reference}.lock"))).await;
+        self.objects.remove_stale_lock(&reference).await;
         self.objects
             .git("update-ref")
             .args([&reference, commit.as_str()])
@@ -291,11 +282,7 @@ impl Cache {
         let stamp = self.git_dir().join(STAMP);
         if !touch(&stamp) {
             tokio::fs::create_dir_all(self.git_dir().join(COMMITS)).await?;
-            self.objects
-                .git("init")
-                .args(["--quiet", "--bare", "--template="])
-                .run()
-                .await?;
+            self.objects.init_bare().await?;
             tokio::fs::write(stamp, "").await?;
         }
         Ok(())

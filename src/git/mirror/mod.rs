@@ -1,6 +1,7 @@
 //! Keeps a bare mirror of each repository, with its caches of submodules and LFS objects inside.
 
 pub mod cache;
+mod upkeep;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ use crate::domain::remote::git_remote::GitRemote;
 
 /// The time limit for a fetch, as `MAX_LISTING` is for a listing. Git gives up by itself on a
 /// transfer that stalls, so these are for one that trickles.
-pub(super) const MAX_FETCH: Duration = Duration::from_secs(30 * 60);
+const MAX_FETCH: Duration = Duration::from_secs(30 * 60);
 const MAX_LISTING: Duration = Duration::from_secs(60);
 
 /// The folder with a file for each reference, whose modification time is that of its last fetch.
@@ -191,19 +192,11 @@ impl Mirror<'_> {
             .filter(is_old)
         {
             let reference = format!("refs/fetched/{}", stamp.file_name().display());
-            self.objects
-                .git("update-ref")
-                .args(["-d", &reference])
-                .run()
-                .await?;
+            self.objects.delete_reference(&reference).await?;
             tokio::fs::remove_file(stamp.path()).await?;
         }
         if self.is_created() {
-            self.objects
-                .git("gc")
-                .args(["--auto", "--quiet"])
-                .run()
-                .await?;
+            self.objects.collect_garbage().await?;
         }
         Ok(())
     }
@@ -215,11 +208,7 @@ impl Mirror<'_> {
     async fn create(&self, _fetching: &tokio::sync::MutexGuard<'_, ()>) -> Result<()> {
         if !self.is_created() {
             tokio::fs::create_dir_all(&self.objects.git_dir).await?;
-            self.objects
-                .git("init")
-                .args(["--quiet", "--bare", "--template="])
-                .run()
-                .await?;
+            self.objects.init_bare().await?;
         }
         Ok(())
     }
@@ -241,14 +230,9 @@ impl Mirror<'_> {
             // block a new `a/b`.
             let name = hex::encode(Sha256::digest(reference));
             tokio::fs::write(stamps.join(&name), "").await?;
-            // Only a git that was killed leaves this behind, and it would fail every later fetch.
-            let _ = tokio::fs::remove_file(
-                self.objects
-                    .git_dir
-                    .join(format!("refs/fetched/{name}.lock")),
-            )
-            .await;
-            locals.push(format!("refs/fetched/{name}"));
+            let local = format!("refs/fetched/{name}");
+            self.objects.remove_stale_lock(&local).await;
+            locals.push(local);
         }
         let refspecs = references
             .iter()
@@ -260,7 +244,8 @@ impl Mirror<'_> {
             "--",
             &remote.url,
         ]);
-        within(MAX_FETCH, fetch.args(refspecs).authorized(&remote).run()).await.with_context(|| {
+        let fetch = fetch.args(refspecs).authorized(&remote);
+        within(MAX_FETCH, fetch.run()).await.with_context(|| {
             let wanted = references.join(" and ");
             let url = &remote.url;
             format!(
@@ -280,12 +265,12 @@ impl Mirror<'_> {
     }
 }
 
-pub(super) fn is_older(file: &Path, age: Duration) -> bool {
+fn is_older(file: &Path, age: Duration) -> bool {
     let modified = file.metadata().and_then(|found| found.modified());
     modified.is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age))
 }
 
-pub(super) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(limit, call)
         .await
         .ok()
