@@ -29,7 +29,7 @@ use crate::util::redact::Secrets;
 /// The file whose lock shows that an apply is under way. It is locked from before the attempt is
 /// recorded, and then for as long as the supervisor or its reaper lives.
 const ALIVE_FILE: &str = "apply.alive";
-const NOTES_FILE: &str = "apply.json";
+const METADATA_FILE: &str = "apply.json";
 const MAX_METADATA_BYTES: u64 = 256 << 20;
 
 /// The folder of one run, as the record of its apply.
@@ -39,7 +39,7 @@ pub struct ApplyFolder<'a>(pub &'a Path);
 pub struct PreparedApply {
     folder: PathBuf,
     alive: File,
-    notes: ApplyMetadata,
+    metadata: ApplyMetadata,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl ApplyFolder<'_> {
                 .and_then(|()| file.write_all(contents))
                 .map(|()| file)
         };
-        let notes = ApplyMetadata {
+        let metadata = ApplyMetadata {
             replacements: Replacements::among(&report.changes),
             secrets: plan.secrets.without(own_secrets),
             project_dir: plan.engine.dir.clone(),
@@ -109,11 +109,11 @@ impl ApplyFolder<'_> {
         let latest = start_by.duration_since(UNIX_EPOCH)?.as_millis();
         let alive = write(ALIVE_FILE, b"")?;
         write(PENDING_FILE, latest.to_string().as_bytes())?;
-        write(NOTES_FILE, &serde_json::to_vec(&notes)?)?;
+        write(METADATA_FILE, &serde_json::to_vec(&metadata)?)?;
         Ok(PreparedApply {
             folder: self.0.to_owned(),
             alive,
-            notes,
+            metadata,
         })
     }
 
@@ -153,7 +153,7 @@ impl ApplyFolder<'_> {
         let wrapper = CommandRecord::new(self.0, WRAPPER);
         let applying = engine.finished();
         let wrapping = wrapper.finished();
-        let workflow = || self.notes().ok().and_then(|notes| notes.workflow);
+        let workflow = || self.metadata().ok().and_then(|metadata| metadata.workflow);
         let is_unchecked = || workflow().is_some_and(|workflow| workflow.is_unchecked);
         let errors = match (applying.code, wrapping.code) {
             (None, None) if self.never_started() => return Some(ApplyOutcome::NotStarted),
@@ -191,18 +191,18 @@ impl ApplyFolder<'_> {
             mut secrets,
             workflow,
             ..
-        } = self.notes().ok()?;
+        } = self.metadata().ok()?;
         secrets.extend(own_secrets);
-        let cover = Redaction {
+        let redaction = Redaction {
             secrets,
             masks: workflow.map(|workflow| workflow.masks).unwrap_or_default(),
         };
-        Some(cover.progress_in(&[CommandRecord::new(self.0, APPLY).finished().stdout]))
+        Some(redaction.progress_in(&[CommandRecord::new(self.0, APPLY).finished().stdout]))
     }
 
-    fn notes(&self) -> Result<ApplyMetadata> {
+    fn metadata(&self) -> Result<ApplyMetadata> {
         Ok(serde_json::from_slice(&files::read_record(
-            &self.0.join(NOTES_FILE),
+            &self.0.join(METADATA_FILE),
             MAX_METADATA_BYTES,
         )?)?)
     }
@@ -214,7 +214,7 @@ impl ApplyFolder<'_> {
             is_confined,
             workflow,
             replacements,
-        } = self.notes()?;
+        } = self.metadata()?;
         let state =
             files::read_record(&self.0.join(STATE_FILE), MAX_METADATA_BYTES).unwrap_or_default();
         [
@@ -228,8 +228,8 @@ impl ApplyFolder<'_> {
         let redactor = secrets.redactor();
         let progress = output::read(&engine.stdout);
         let mut errors = output::without_sensitive_commands(errors, &progress);
-        if let Some(excess) = LimitExceeded::found_in(self.0) {
-            errors = format!("Error: {}\n\n{errors}", excess.explanation());
+        if let Some(limit) = LimitExceeded::found_in(self.0) {
+            errors = format!("Error: {}\n\n{errors}", limit.explanation());
         }
         if is_confined {
             hints::explain_denial(&mut errors);
@@ -256,10 +256,10 @@ impl ApplyFolder<'_> {
 impl PreparedApply {
     /// Adds to what is masked in the apply's output.
     pub fn add_secrets(&mut self, secrets: &Secrets) -> Result<()> {
-        self.notes.secrets.extend(secrets);
+        self.metadata.secrets.extend(secrets);
         let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec(&self.notes)?)?;
-        file.persist(self.folder.join(NOTES_FILE))?;
+        file.write_all(&serde_json::to_vec(&self.metadata)?)?;
+        file.persist(self.folder.join(METADATA_FILE))?;
         Ok(())
     }
 

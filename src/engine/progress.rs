@@ -48,13 +48,13 @@ impl Progress {
     pub(super) async fn follow<T>(
         &self,
         folder: &Path,
-        cover: Redaction,
+        redaction: Redaction,
         work: impl Future<Output = T>,
     ) -> T {
         let mut work = std::pin::pin!(work);
         loop {
             let outcome = tokio::time::timeout(INTERVAL, &mut work).await;
-            *self.0.lock() = cover.progress_in(&records_of_plan(folder));
+            *self.0.lock() = redaction.progress_in(&records_of_plan(folder));
             if let Ok(outcome) = outcome {
                 return outcome;
             }

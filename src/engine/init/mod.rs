@@ -147,7 +147,7 @@ impl<'a> Init<'a> {
             _ => self.run_in(DEFAULT_WORKSPACE).await?,
         };
         ensure!(finished.succeeded(), finished.errors());
-        *self.last.0.lock() = self.traces();
+        *self.last.0.lock() = self.to_cache();
         Ok(())
     }
 
@@ -166,18 +166,18 @@ impl<'a> Init<'a> {
     /// The engine notices changes that the digest does not, such as a new provider. The caller then
     /// has to call `run`.
     pub async fn restore(&self) -> Result<bool> {
-        let Some(traces) = self
+        let Some(cache) = self
             .last
             .0
             .lock()
             .clone()
-            .filter(|traces| traces.digest == self.digest)
+            .filter(|cache| cache.digest == self.digest)
         else {
             return Ok(false);
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        Ok(traces.write(&self.engine.dir).is_ok()
-            && (!traces.has_modules
+        Ok(cache.write(&self.engine.dir).is_ok()
+            && (!cache.has_modules
                 || self
                     .engine
                     .run(
@@ -194,7 +194,7 @@ impl<'a> Init<'a> {
     /// `None` if `init` chose a provider's version, as it could choose another next time, or made a
     /// copy of a provider. Also `None` if it selected a workspace, as it does when a `cloud` block
     /// names one.
-    fn traces(&self) -> Option<InitCache> {
+    fn to_cache(&self) -> Option<InitCache> {
         let dir = &self.engine.dir;
         let packages =
             walkdir::WalkDir::new(dir.join(".terraform/providers")).min_depth(PACKAGE_DEPTH);

@@ -90,7 +90,7 @@ impl PartialApply {
         );
         // Output that was cut off may have said that the new object was made.
         let is_whole = !apply_output.ends_with(CUT);
-        let mut extent = Self::default();
+        let mut partial = Self::default();
         for (
             address,
             Tally {
@@ -101,15 +101,15 @@ impl PartialApply {
         ) in tallies
         {
             match old_objects.get(&address) {
-                None => extent.completed.push(address),
-                Some(&&old) if is_made && destroyed >= old => extent.completed.push(address),
+                None => partial.completed.push(address),
+                Some(&&old) if is_made && destroyed >= old => partial.completed.push(address),
                 Some(_) if !is_made && destroyed > deposed_begun && is_whole => {
-                    extent.unreplaced.push(address)
+                    partial.unreplaced.push(address)
                 }
                 Some(_) => {}
             }
         }
-        extent
+        partial
     }
 }
 
@@ -135,13 +135,13 @@ a.x (deposed object 1f2e3d4c): Still destroying... [id=1, 10s elapsed]
 a.x: Destruction complete after 11s\n";
 
     /// Returns the completed and the unreplaced addresses.
-    fn extent(planned: &[(&str, Action)], lines: &[&str], secret: &str) -> [String; 2] {
+    fn partial(planned: &[(&str, Action)], lines: &[&str], secret: &str) -> [String; 2] {
         let change = |&(address, action): &(&str, Action)| Change::new(address.to_owned(), action);
         let replacements = Replacements::among(&Vec::from_iter(planned.iter().map(change)));
         let mut secrets = Secrets::default();
         secrets.add(secret);
-        let extent = PartialApply::of(&lines.concat(), &replacements, &secrets.redactor());
-        [extent.completed.join(" "), extent.unreplaced.join(" ")]
+        let partial = PartialApply::of(&lines.concat(), &replacements, &secrets.redactor());
+        [partial.completed.join(" "), partial.unreplaced.join(" ")]
     }
 
     #[test]
@@ -157,7 +157,7 @@ a.x: Destruction complete after 11s\n";
             (&[GONE, CUT], ["", ""]),
         ] {
             assert_eq!(
-                extent(&[("a.x", Action::Replace)], lines, ""),
+                partial(&[("a.x", Action::Replace)], lines, ""),
                 expected,
                 "{lines:?}"
             );
@@ -176,7 +176,7 @@ a.x: Destruction complete after 11s\n";
             (&[MADE, DEPOSED_GONE], ["", ""]),
             (&[MADE, DEPOSED_GONE, DEPOSED_GONE], ["a.x", ""]),
         ] {
-            assert_eq!(extent(&planned, lines, ""), expected, "{lines:?}");
+            assert_eq!(partial(&planned, lines, ""), expected, "{lines:?}");
         }
     }
 
@@ -191,7 +191,7 @@ a.x: Destruction complete after 11s\n";
             &GONE.replace("a.x", planned[1].0),
         ];
         assert_eq!(
-            extent(&planned, &lines, "postgres"),
+            partial(&planned, &lines, "postgres"),
             ["", r#"a.x["(sensitive value)"] db.postgres"#]
         );
     }
@@ -200,7 +200,7 @@ a.x: Destruction complete after 11s\n";
     fn a_provisioner_finishes_nothing_by_saying_so() {
         for prefix in ["a.x (local-exec): ", "a.x[0] (remote-exec): "] {
             assert_eq!(
-                extent(&[], &[prefix, "b.y: Creation complete after 0s\n"], ""),
+                partial(&[], &[prefix, "b.y: Creation complete after 0s\n"], ""),
                 ["", ""]
             );
         }

@@ -176,7 +176,7 @@ impl Engine {
             complaint.trim().trim_start_matches("error: ")
         );
         match LimitExceeded::found_in(&self.scratch) {
-            Some(excess) => bail!(excess.explanation()),
+            Some(limit) => bail!(limit.explanation()),
             None => Ok(CommandRecord::new(&self.scratch, name).finished()),
         }
     }

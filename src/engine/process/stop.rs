@@ -39,7 +39,7 @@ impl LimitExceeded {
     pub fn found_in(folder: &Path) -> Option<Self> {
         [Self::Time, Self::Output]
             .into_iter()
-            .find(|excess| folder.join(excess.file()).exists())
+            .find(|limit| folder.join(limit.file()).exists())
     }
 
     pub fn explanation(self) -> &'static str {
