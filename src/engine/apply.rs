@@ -197,7 +197,8 @@ impl ApplyFolder<'_> {
             secrets,
             masks: workflow.map(|workflow| workflow.masks).unwrap_or_default(),
         };
-        Some(redaction.progress_in(&[CommandRecord::new(self.0, APPLY).finished().stdout]))
+        let output = CommandRecord::new(self.0, APPLY).finished().stdout;
+        Some(redaction.progress_in(&[output]))
     }
 
     fn metadata(&self) -> Result<ApplyMetadata> {
@@ -217,13 +218,9 @@ impl ApplyFolder<'_> {
         } = self.metadata()?;
         let state =
             files::read_record(&self.0.join(STATE_FILE), MAX_METADATA_BYTES).unwrap_or_default();
-        [
-            own_secrets,
-            &PlanJson::secrets_of_state(&state),
-            &secrets_set_in(self.0),
-        ]
-        .iter()
-        .for_each(|more| secrets.extend(more));
+        secrets.extend(own_secrets);
+        secrets.extend(&PlanJson::secrets_of_state(&state));
+        secrets.extend(&secrets_set_in(self.0));
         let masks = workflow.map(|workflow| workflow.masks).unwrap_or_default();
         let redactor = secrets.redactor();
         let progress = output::read(&engine.stdout);
@@ -280,32 +277,28 @@ impl PreparedApply {
         } = plan;
         let Self { folder, alive, .. } = self;
         let workspace = Some(workspace.as_str());
-        let (runner, record, workspace, verb): (_, _, _, &[&str]) = match wrapper {
+        let time_limit = Some(time_limit);
+        let mut command = match wrapper {
             Some(wrapper) => {
                 // Terragrunt would read the outputs of a unit's dependencies in that workspace too.
                 let workspace = workspace.filter(|_| wrapper.custom.is_some());
-                (
-                    wrapper.reporting_to(&folder),
-                    WRAPPER,
-                    workspace,
-                    wrapper.lead(true),
-                )
+                wrapper
+                    .reporting_to(&folder)
+                    .supervised(WRAPPER, workspace, time_limit)?
             }
-            None => (
-                Engine {
+            None => {
+                let engine = Engine {
                     scratch: folder.clone(),
                     ..engine.clone()
-                },
-                APPLY,
-                workspace,
-                &[],
-            ),
+                };
+                engine.supervised(APPLY, workspace, time_limit)?
+            }
         };
-        let mut command = runner.supervised(record, workspace, Some(time_limit))?;
+        let wrapper_args = wrapper.as_ref().map(|wrapper| wrapper.lead(true));
         match &plan.repair {
             Some(repair) => command.args(repair),
             None => command
-                .args(verb)
+                .args(wrapper_args.unwrap_or_default())
                 .args([
                     "apply",
                     "-input=false",
@@ -315,7 +308,9 @@ impl PreparedApply {
                 .args(&variables.apply)
                 .arg(engine.scratch.join(PLAN_FILE)),
         };
-        command.envs((!variables.read.is_empty()).then_some((SHOW_TAKES_VARIABLES, "1")));
+        if !variables.read.is_empty() {
+            command.env(SHOW_TAKES_VARIABLES, "1");
+        }
         command.stdin(alive).stderr(Stdio::null());
         let spawn = async move || {
             command

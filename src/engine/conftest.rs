@@ -122,15 +122,12 @@ fn arguments(policy: &PolicyCheck) -> Vec<String> {
             .iter()
             .map(|namespace| format!("--namespace={namespace}")),
     );
-    args.extend(
-        policy
-            .namespaces
-            .is_empty()
-            .then(|| "--all-namespaces".to_owned()),
-    );
-    args.extend(
-        (policy.rego_version == Some(RegoVersion::V0)).then(|| "--rego-version=v0".to_owned()),
-    );
+    if policy.namespaces.is_empty() {
+        args.push("--all-namespaces".to_owned());
+    }
+    if policy.rego_version == Some(RegoVersion::V0) {
+        args.push("--rego-version=v0".to_owned());
+    }
     args.push(INPUT.to_owned());
     args
 }

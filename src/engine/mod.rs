@@ -20,7 +20,7 @@ mod providers;
 mod sandbox;
 mod source;
 mod stacks;
-pub mod supervised;
+mod supervised;
 mod supervisor;
 mod toolchain;
 mod tuning;

@@ -166,27 +166,19 @@ impl<'a> Init<'a> {
     /// The engine notices changes that the digest does not, such as a new provider. The caller then
     /// has to call `run`.
     pub async fn restore(&self) -> Result<bool> {
-        let Some(cache) = self
-            .last
-            .0
-            .lock()
-            .clone()
-            .filter(|cache| cache.digest == self.digest)
-        else {
+        let last = self.last.0.lock().clone();
+        let Some(cache) = last.filter(|cache| cache.digest == self.digest) else {
             return Ok(false);
         };
         remove_if_present(&self.engine.dir.join(".terraform")).await?;
-        Ok(cache.write(&self.engine.dir).is_ok()
-            && (!cache.has_modules
-                || self
-                    .engine
-                    .run(
-                        &appended(&["get", "-no-color"], &self.variables.init),
-                        None,
-                        self.cancel,
-                    )
-                    .await?
-                    .succeeded()))
+        if cache.write(&self.engine.dir).is_err() {
+            return Ok(false);
+        }
+        if !cache.has_modules {
+            return Ok(true);
+        }
+        let get = appended(&["get", "-no-color"], &self.variables.init);
+        Ok(self.engine.run(&get, None, self.cancel).await?.succeeded())
     }
 
     /// Returns what `init` has left, in a form that `restore` can put back.
@@ -231,15 +223,15 @@ impl<'a> Init<'a> {
 impl InitCache {
     fn write(&self, dir: &Path) -> std::io::Result<()> {
         std::fs::create_dir(dir.join(".terraform"))?;
-        self.backend
-            .iter()
-            .try_for_each(|record| std::fs::write(dir.join(BACKEND_RECORD), record))?;
+        if let Some(record) = &self.backend {
+            std::fs::write(dir.join(BACKEND_RECORD), record)?;
+        }
         for (link, package) in &self.links {
-            dir.join(link)
-                .parent()
-                .into_iter()
-                .try_for_each(std::fs::create_dir_all)?;
-            std::os::unix::fs::symlink(package, dir.join(link))?;
+            let link = dir.join(link);
+            if let Some(parent) = link.parent() {
+                std::fs::create_dir_all(parent)?;
+            }
+            std::os::unix::fs::symlink(package, link)?;
         }
         Ok(())
     }

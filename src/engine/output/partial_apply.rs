@@ -72,15 +72,17 @@ impl PartialApply {
             addresses.map(|address| redactor.redact_address(address))
         };
         let mut tallies = BTreeMap::<String, Tally>::new();
-        reported(CREATED)
-            .chain(reported(MODIFIED))
-            .for_each(|it| tallies.entry(it).or_default().is_made = true);
-        reported(DESTROYED).for_each(|it| tallies.entry(it).or_default().destroyed += 1);
-        reported(DEPOSED).for_each(|it| {
-            _ = tallies
-                .entry(it)
-                .and_modify(|tally| tally.deposed_begun += 1)
-        });
+        for address in reported(CREATED).chain(reported(MODIFIED)) {
+            tallies.entry(address).or_default().is_made = true;
+        }
+        for address in reported(DESTROYED) {
+            tallies.entry(address).or_default().destroyed += 1;
+        }
+        for address in reported(DEPOSED) {
+            if let Some(tally) = tallies.get_mut(&address) {
+                tally.deposed_begun += 1;
+            }
+        }
 
         let old_objects = BTreeMap::from_iter(
             replacements
@@ -91,15 +93,12 @@ impl PartialApply {
         // Output that was cut off may have said that the new object was made.
         let is_whole = !apply_output.ends_with(CUT);
         let mut partial = Self::default();
-        for (
-            address,
-            Tally {
+        for (address, tally) in tallies {
+            let Tally {
                 is_made,
                 destroyed,
                 deposed_begun,
-            },
-        ) in tallies
-        {
+            } = tally;
             match old_objects.get(&address) {
                 None => partial.completed.push(address),
                 Some(&&old) if is_made && destroyed >= old => partial.completed.push(address),

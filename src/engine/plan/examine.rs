@@ -69,14 +69,15 @@ impl Planner {
             || self.purpose == Purpose::ForApply
             || self.keeps_json
             || self.workflow().is_some();
+        // A plan that fails part of the way still writes its file, which says what is secret in the
+        // errors.
         let mut shown = match planning.code {
             Some(0) if !needs_json && has_plan_file(&engine) => {
                 Ok((PlanJson::default(), Vec::new()))
             }
             _ => self.show(&engine, workspace, &variables).await,
         };
-        // A plan that fails part of the way still writes its file, which says what is secret in the
-        // errors.
+
         if self.is_look_ahead() {
             for dir in installed_modules(&engine).values().chain([&engine.dir]) {
                 look_ahead::restore_references(dir)?;
@@ -136,13 +137,10 @@ impl Planner {
             unchecked_apply: self.workflow().and_then(CustomWorkflow::unchecked_apply),
             ..Report::of(&json, &text, &redactor)
         };
-        if let Some(wrapper) = wrapper
-            .as_mut()
-            .filter(|_| self.purpose == Purpose::ForApply)
-        {
-            wrapper.turn_to_apply(project, &variables)?;
-        }
         if self.purpose == Purpose::ForApply {
+            if let Some(wrapper) = &mut wrapper {
+                wrapper.turn_to_apply(project, &variables)?;
+            }
             secrets.extend(&secrets_for_errors(&engine, project));
         }
         let local_state = backend.local_path(workspace).map(Path::to_owned);

@@ -62,9 +62,9 @@ impl CommandEnv {
                 let mut message = redactor
                     .redact(&format!("{error:#}"))
                     .replace(&*folder.to_string_lossy(), "(run)");
-                sandbox
-                    .iter()
-                    .for_each(|_| hints::explain_denial(&mut message));
+                if sandbox.is_some() {
+                    hints::explain_denial(&mut message);
+                }
                 message
             })
     }

@@ -4,17 +4,10 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
 pub const REAP_COMMAND: &str = "reap";
-
-pub const KILL_CHECK: Duration = Duration::from_millis(2);
-
-/// How long a reaper waits for the processes that it has killed. One that is stuck in the kernel
-/// dies only once it is free, and nothing should wait for that.
-pub const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 static LIFELINES: Mutex<Vec<Lifeline>> = Mutex::new(Vec::new());
 

@@ -46,10 +46,9 @@ pub fn supervise(orders: &str, command: &[OsString]) -> Result<()> {
     if apply_time.is_none() {
         let folder = folder.clone();
         std::thread::spawn(move || {
-            (
-                std::io::copy(&mut std::io::stdin(), &mut std::io::sink()),
-                stop::ask(&folder),
-            )
+            // The server closes standard input to stop the command, and so does its death.
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            let _ = stop::ask(&folder);
         });
     }
     match record.name {

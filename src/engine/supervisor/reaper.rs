@@ -19,13 +19,17 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
 use crate::engine::apply::ApplyFolder;
-use crate::engine::process::lifeline::{KILL_CHECK, KILL_TIMEOUT};
 use crate::engine::process::own_executable;
 use crate::engine::process::supervisor_args::{SUPERVISE_COMMAND, SupervisorArgs};
 use crate::engine::sandbox;
 
 const PLAN_NICENESS: i32 = 10;
 const APPLY_CHECK: Duration = Duration::from_millis(50);
+const KILL_CHECK: Duration = Duration::from_millis(2);
+
+/// How long a reaper waits for the processes that it has killed. One that is stuck in the kernel
+/// dies only once it is free, and nothing should wait for that.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs `command` under a supervisor, and in the end kills whatever it has left running. `orders`
 /// is a `SupervisorArgs` in JSON.
@@ -50,8 +54,12 @@ pub fn reap(orders: &str, command: &[OsString]) -> Result<()> {
         .args([SUPERVISE_COMMAND, orders, "--"])
         .args(command);
     let supervisor = Pid::from_child(&supervisor.process_group(0).stdout(Stdio::null()).spawn()?);
-    while retry_on_intr(|| wait(WaitOptions::empty()))?.is_none_or(|(ended, _)| ended != supervisor)
-    {
+    // Adopted processes that end meanwhile are reaped too.
+    loop {
+        let ended = retry_on_intr(|| wait(WaitOptions::empty()))?;
+        if ended.is_some_and(|(pid, _)| pid == supervisor) {
+            break;
+        }
     }
 
     if apply_time.is_some() {
@@ -125,20 +133,14 @@ fn kill_children() {
 
 fn children() -> impl Iterator<Item = Pid> {
     let own = getpid().as_raw_nonzero().to_string();
-    std::fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(move |entry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            // The parent's id is the second field after the name, which can have any bytes in it.
-            let stat = std::fs::read(entry.path().join("stat")).ok()?;
-            (String::from_utf8_lossy(&stat)
-                .rsplit_once(") ")?
-                .1
-                .split(' ')
-                .nth(1)?
-                == own)
-                .then_some(pid)
-        })
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes.filter_map(move |entry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The parent's id is the second field after the name, which can have any bytes in it.
+        let (_, fields) = stat.rsplit_once(") ")?;
+        let parent = fields.split(' ').nth(1)?;
+        (parent == own).then_some(pid)
+    })
 }

@@ -77,13 +77,8 @@ impl InstallDirs {
             .iter()
             .flat_map(|folder| entries(folder))
             .filter_map(|(name, file)| {
-                Some((
-                    whole_version(
-                        name.strip_prefix(engine.program())?
-                            .trim_start_matches(['-', '_']),
-                    )?,
-                    file,
-                ))
+                let suffix = name.strip_prefix(engine.program())?;
+                Some((whole_version(suffix.trim_start_matches(['-', '_']))?, file))
             });
         let folders = self
             .managed

@@ -51,7 +51,7 @@ const INVOCATION_FILE: &str = "invocation.json";
 /// The file that settles whether the engine applies. If the shim creates it first, the apply goes
 /// ahead, and the shim keeps the file locked for as long as that lasts. If `is_applying` creates it
 /// first, the apply never starts.
-pub(in crate::engine) const STARTED_FILE: &str = "engine.alive";
+const STARTED_FILE: &str = "engine.alive";
 
 /// The directory, variables and arguments with which a wrapper ran the engine's `plan`.
 #[derive(Serialize, Deserialize)]
@@ -115,16 +115,14 @@ pub fn run_shim(args: &[OsString]) -> Result<ExitCode> {
         .filter_map(|arg| arg.to_str())
         .find(|arg| !arg.starts_with('-'))
         .filter(|_| !is_hook);
-    pass_on(
-        &Shim {
-            engine,
-            folder,
-            args,
-            verb: verb.unwrap_or_default(),
-            rules,
-        }
-        .dispatch()?,
-    )
+    let shim = Shim {
+        engine,
+        folder,
+        args,
+        verb: verb.unwrap_or_default(),
+        rules,
+    };
+    pass_on(&shim.dispatch()?)
 }
 
 impl Shim<'_> {
@@ -320,16 +318,13 @@ impl Shim<'_> {
         if self.rules.is_some() && ["init", "workspace"].contains(&self.verb) {
             engine.env_remove("TF_WORKSPACE");
             // But `init` needs it on the backends that have no `default` workspace to start in.
-            let workspace = std::env::var("WORKSPACE")
-                .ok()
-                .filter(|it| self.verb == "init" && it != DEFAULT_WORKSPACE);
-            let is_needed =
-                |_: &String| backend_kind(&self.dir()).is_some_and(|kind| is_hcp(&kind));
-            engine.envs(
-                workspace
-                    .filter(is_needed)
-                    .map(|workspace| ("TF_WORKSPACE", workspace)),
-            );
+            if self.verb == "init"
+                && let Ok(workspace) = std::env::var("WORKSPACE")
+                && workspace != DEFAULT_WORKSPACE
+                && backend_kind(&self.dir()).is_some_and(|kind| is_hcp(&kind))
+            {
+                engine.env("TF_WORKSPACE", workspace);
+            }
         }
         engine
     }

@@ -81,9 +81,9 @@ impl<'a> Search<'a> {
         for variable in syntax::blocks(&body, "variable") {
             if is_sensitive(variable) || names.contains(&labels(variable)) {
                 names.insert(labels(variable));
-                syntax::attribute(&variable.body, "default")
-                    .iter()
-                    .for_each(|it| self.add_strings(&it.to_string()));
+                if let Some(default) = syntax::attribute(&variable.body, "default") {
+                    self.add_strings(&default.to_string());
+                }
             }
         }
         self.seen.insert(dir, names.clone());
