@@ -41,6 +41,8 @@ use crate::store::Store;
 use crate::util::redact::Secrets;
 use crate::util::text::in_full;
 
+/// How many heartbeats are missed before a server counts as silent.
+const BEATS_IN_A_LEASE: u32 = 6;
 const PRIVATE_LINK_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 pub struct App {
@@ -183,6 +185,11 @@ impl App {
     /// Returns how long a server can be silent before the others go on without it.
     pub fn lease(&self) -> Duration {
         self.settings.lease_time.0
+    }
+
+    /// Returns how often a server says that it is there, and looks after what takes a lease to lapse.
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.lease() / BEATS_IN_A_LEASE
     }
 
     pub fn per_repo(&self, name: &RepoName) -> Arc<PerRepo> {

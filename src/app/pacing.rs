@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::repo_context::RepoContext;
-use crate::config::ForgeKind;
 use crate::domain::remote::rate_limit::Window;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -54,12 +53,7 @@ impl Limit {
 impl RepoContext<'_> {
     /// Returns how long `asker` has to wait. Zero uses up its turn.
     pub fn wait_under(self, limit: Limit, asker: &str) -> Duration {
-        let is_github = self
-            .app
-            .settings
-            .forge(&self.name.forge)
-            .is_some_and(|it| it.kind == ForgeKind::Github);
-        if !is_github && !matches!(limit, Limit::SlackPosts { .. } | Limit::SlackEdits) {
+        if !self.is_on_github() && !matches!(limit, Limit::SlackPosts { .. } | Limit::SlackEdits) {
             return Duration::ZERO;
         }
         self.app

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::App;
-use crate::config::RepoSettings;
+use crate::config::{ForgeKind, RepoSettings};
 use crate::domain::pull::RepoName;
 use crate::forge::Forge;
 use crate::git::Mirror;
@@ -54,6 +54,11 @@ impl<'a> RepoContext<'a> {
             .settings
             .forge(&self.name.forge)
             .map_or("", |forge| forge.url())
+    }
+
+    pub fn is_on_github(self) -> bool {
+        let forge = self.app.settings.forge(&self.name.forge);
+        forge.is_some_and(|forge| forge.kind == ForgeKind::Github)
     }
 
     pub fn mirror(self) -> Mirror<'a> {

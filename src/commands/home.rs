@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::{MAX_RETRIES, authorize};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
-use crate::config::ForgeKind;
 use crate::domain::command::refusal::Refusal;
 use crate::domain::pull::{Pull, Repo};
 use crate::domain::rollout::Rollout;
@@ -74,8 +73,7 @@ async fn add_reviews(
     let is_them = |other: &String| other.eq_ignore_ascii_case(login);
     let mut pulls = ctx.read().await?.open_pulls(&repo.id).await?;
     // GitHub takes a reviewer off its list with their review, so one who is on it has been asked again.
-    let forge = ctx.app.settings.forge(&repo.name.forge);
-    let is_on_github = forge.is_some_and(|it| it.kind == ForgeKind::Github);
+    let is_on_github = ctx.is_on_github();
     pulls.retain(|it| {
         let is_asked_again = is_on_github && it.pull.reviewers.iter().any(is_them);
         !is_them(&it.pull.author) && (is_asked_again || !it.approvers.iter().any(is_them))

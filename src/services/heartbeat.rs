@@ -8,9 +8,6 @@ use crate::domain::earlier;
 use crate::domain::queue::heartbeat::Heartbeat;
 use crate::store::ReadTx;
 
-/// How many heartbeats are missed before a server counts as silent.
-pub const BEATS_IN_A_LEASE: u32 = 6;
-
 /// The names of the servers that are set up wrongly beside this one.
 #[derive(Default, PartialEq)]
 pub struct Others {
@@ -69,7 +66,7 @@ impl Others {
 pub async fn keep_beating(app: &App) -> ! {
     let mut warned_of = Others::default();
     loop {
-        tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
+        tokio::time::sleep(app.heartbeat_interval()).await;
         match beat(app).await {
             Ok(others) if others != warned_of => {
                 others.warn();

@@ -21,7 +21,6 @@ use crate::domain::signed_url::RunRef;
 use crate::engine::ApplyOutcome;
 use crate::runner::{Log, watching};
 use crate::services::heartbeat;
-use crate::services::heartbeat::BEATS_IN_A_LEASE;
 use crate::store::{Attempt, Priority, ReadTx};
 use crate::transaction::RepoTx;
 
@@ -82,7 +81,7 @@ pub async fn keep_monitoring(app: &App) -> ! {
                 "cannot look after this server's applies"
             );
         }
-        tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
+        tokio::time::sleep(app.heartbeat_interval()).await;
     }
 }
 
@@ -239,7 +238,7 @@ async fn monitor_other_server(ctx: RepoContext<'_>, attempt: &Attempt) -> Result
             repo: repo.name,
             target: target.id,
         };
-        tx.schedule(&again, app.lease() / BEATS_IN_A_LEASE, Priority::Normal)
+        tx.schedule(&again, app.heartbeat_interval(), Priority::Normal)
             .await?;
         return tx.commit().await;
     }

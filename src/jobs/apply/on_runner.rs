@@ -15,7 +15,6 @@ use crate::domain::rollout::target::TargetState;
 use crate::domain::runner_task::Stage;
 use crate::engine::ApplyOutcome;
 use crate::runner::protocol::Ending;
-use crate::services::heartbeat::BEATS_IN_A_LEASE;
 use crate::services::{heartbeat, runners};
 use crate::store::{Attempt, ON_A_RUNNER, TaskText};
 
@@ -47,7 +46,7 @@ pub async fn keep_monitoring_runners(app: &App) {
                 "cannot look after the runners"
             );
         }
-        tokio::time::sleep(app.lease() / BEATS_IN_A_LEASE).await;
+        tokio::time::sleep(app.heartbeat_interval()).await;
     }
 }
 

@@ -14,7 +14,6 @@ use crate::runner::protocol::{
     Code, Event, Instruction, Order, Report, Request, VERSION, Work, heartbeat_interval,
 };
 use crate::runner::{Grant, Host};
-use crate::services::heartbeat::BEATS_IN_A_LEASE;
 use crate::store::{StartedRunner, TaskText};
 
 const UNCONFIGURED: &str = "its repository or its [[runner]] has left the settings";
@@ -38,7 +37,7 @@ impl<'a> Caller<'a> {
         drop(tx);
         let instance_hash = hash(instance);
         let is_fresh = runner.instance_hash.as_ref() == Some(&instance_hash)
-            && now < later(runner.seen_at, app.lease() / BEATS_IN_A_LEASE);
+            && now < later(runner.seen_at, app.heartbeat_interval());
         if !is_fresh {
             let mut tx = app.store.write().await?;
             if !tx.hear_runner(&runner.id, &instance_hash).await? {

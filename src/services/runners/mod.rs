@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::heartbeat;
-use super::heartbeat::BEATS_IN_A_LEASE;
 use crate::app::App;
 use crate::app::task_news::LOOK_AGAIN;
 use crate::config::RunnerSettings;
@@ -114,7 +113,7 @@ fn keep_wanted(app: &App, id: TaskId) -> WantedTask {
         _wanted: dropped.clone().drop_guard(),
     };
     let store = app.shared.store.clone();
-    let pause = app.lease() / BEATS_IN_A_LEASE;
+    let pause = app.heartbeat_interval();
     tokio::spawn(async move {
         let mut is_wanted = true;
         while is_wanted {
@@ -215,7 +214,7 @@ async fn until_answered(
     // Where this process takes every call, only a runner's silence has to be looked for.
     let look_again = match store.is_shared() || app.is_test_plan {
         true => LOOK_AGAIN,
-        false => app.lease() / BEATS_IN_A_LEASE,
+        false => app.heartbeat_interval(),
     };
     let mut news = app.task_news.listen(task);
     let began = Instant::now();
