@@ -178,6 +178,7 @@ impl<'a> Caller<'a> {
     async fn verdict(&self, task: &TaskId) -> Result<Instruction> {
         let app = self.app;
         let mut news = app.task_news.listen(task);
+        // Read again now that it is listening, so that a verdict given just before is not missed.
         let status = self.own_task(task).await?;
         if status.is_some_and(|status| status.stage == Stage::Answered) {
             news.changed(heartbeat_interval(app.lease()).min(LOOK_AGAIN))

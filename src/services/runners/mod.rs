@@ -42,9 +42,10 @@ pub async fn ask(
         if let Some((id, token)) = new_runner {
             let started = start(app, runner, request, &task.id, &id, &token).await;
             // Other tasks may have joined it, and have to know.
-            let trouble = started
-                .as_ref()
-                .map_or_else(|error| Some(app.describe(error)), Clone::clone);
+            let trouble = match &started {
+                Ok(trouble) => trouble.clone(),
+                Err(error) => Some(app.describe(error)),
+            };
             if let Some(why) = trouble {
                 let mut tx = app.shared.store.write().await?;
                 tx.fail_runner(&id, &why).await?;
@@ -174,13 +175,12 @@ async fn start(
     let mut reason = None;
     while began.elapsed() < runner.start_timeout.0 {
         news.changed(LOOK_AGAIN).await;
-        // Asked first, as a runner that has done its work has ended too.
+        if has_called(app, task).await? {
+            return Ok(None);
+        }
         let delay = starting.delay().await;
-        if status_of(app, task)
-            .await?
-            .0
-            .is_none_or(|status| status.has_dialled)
-        {
+        // It may have called meanwhile, and a runner that has done its work has ended too.
+        if has_called(app, task).await? {
             return Ok(None);
         }
         let why = match delay {
@@ -198,6 +198,12 @@ async fn start(
         reason = Some(why);
     }
     Ok(Some(reason.unwrap_or_else(|| no_call(app))))
+}
+
+/// Returns whether the task's runner has called, or the task is gone.
+async fn has_called(app: &App, task: &TaskId) -> Result<bool> {
+    let (status, _) = status_of(app, task).await?;
+    Ok(status.is_none_or(|status| status.has_dialled))
 }
 
 /// Waits for a task's answer. `None` if its runner has vanished.
@@ -256,7 +262,7 @@ fn no_call(app: &App) -> String {
 }
 
 /// Returns how a task stands, and the database's time.
-pub async fn status_of(app: &App, task: &TaskId) -> Result<(Option<TaskStatus>, Timestamp)> {
+async fn status_of(app: &App, task: &TaskId) -> Result<(Option<TaskStatus>, Timestamp)> {
     let mut tx = app.shared.store.read().await?;
     Ok((tx.task_status(task).await?, tx.now))
 }
