@@ -4,15 +4,18 @@ use anyhow::Result;
 
 use super::reply::Reply;
 use crate::app::repo_context::RepoContext;
-use crate::domain::actor::{Actor, CommandSource};
+use crate::domain::PullId;
+use crate::domain::actor::Actor;
+use crate::domain::commit::CommitId;
 use crate::domain::project::Project;
 use crate::domain::pull::{Repo, TrackedPull};
-use crate::domain::rollout::Rollout;
+use crate::domain::queue::job::Job;
 use crate::domain::rollout::incident::Subject;
 use crate::domain::rollout::target::Target;
+use crate::domain::rollout::{Rollout, Trigger};
 use crate::notify::Audience;
 use crate::render::view::{Names, Notice, NoticeKind, Person};
-use crate::store::{NewTarget, Tx};
+use crate::store::{NewTarget, Tx, new_id};
 use crate::transaction::RepoTx;
 
 pub enum CommandResult<'a> {
@@ -30,7 +33,7 @@ pub struct CommandTx<'a> {
     pub tx: RepoTx<'a>,
     pub repo: Repo,
     pub by: Person,
-    way: CommandSource,
+    actor: Actor,
     /// The projects that the notice names.
     projects: Names,
     pub audience: Audience,
@@ -46,7 +49,7 @@ impl<'a> CommandTx<'a> {
             tx,
             repo,
             by: Person::named(&actor.login),
-            way: actor.way,
+            actor: actor.clone(),
             projects: Names::default(),
             audience: Audience::default(),
             is_elsewhere: false,
@@ -57,7 +60,7 @@ impl<'a> CommandTx<'a> {
     pub fn finish(self, kind: NoticeKind) -> CommandResult<'a> {
         let notice = Notice {
             by: Some(self.by.clone()),
-            way: Some(self.way),
+            way: Some(self.actor.way),
             projects: self.projects.clone(),
             ..Notice::of(kind, &self.repo)
         };
@@ -74,7 +77,46 @@ impl<'a> CommandTx<'a> {
         self.projects = names.into_iter().collect();
     }
 
-    pub async fn start(&mut self, rollout: Rollout, targets: &[NewTarget<'_>]) -> Result<()> {
+    /// Starts a rollout of an open pull's own code.
+    pub async fn start_on_pull(
+        &mut self,
+        tracked: &TrackedPull,
+        targets: &[NewTarget<'_>],
+    ) -> Result<()> {
+        let head = tracked.pull.head.clone();
+        let pull = Some(tracked.id.clone());
+        self.start(Trigger::Pull, head, pull, targets).await
+    }
+
+    /// Starts a rollout of the apply branch. It is reported on the pull that it was asked for on, if
+    /// any.
+    pub async fn start_on_branch(
+        &mut self,
+        asked_on: Option<&TrackedPull>,
+        targets: &[NewTarget<'_>],
+    ) -> Result<()> {
+        let cursor = self.repo.cursor.clone();
+        let pull = asked_on.map(|tracked| tracked.id.clone());
+        self.start(Trigger::Branch, cursor, pull, targets).await
+    }
+
+    /// Has the timers looked at again, as the command has made something that may expire.
+    pub async fn update_timers(&mut self) -> Result<()> {
+        let repo = self.repo.name.clone();
+        self.tx.enqueue(&Job::Sweep { repo }).await
+    }
+
+    async fn start(
+        &mut self,
+        cause: Trigger,
+        commit: CommitId,
+        pull: Option<PullId>,
+        targets: &[NewTarget<'_>],
+    ) -> Result<()> {
+        let rollout = Rollout {
+            asked_by: Some(self.actor.clone()),
+            ..Rollout::new(new_id().into(), cause, commit, pull, self.tx.now)
+        };
         self.tx.add_rollout(&self.repo.id, &rollout).await?;
         for target in targets {
             self.tx

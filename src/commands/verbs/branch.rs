@@ -8,11 +8,9 @@ use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::engine_args;
 use crate::domain::plan::operation::Operation;
 use crate::domain::project::Project;
-use crate::domain::queue::job::Job;
 use crate::domain::rollout::target::{ApplyRequest, Intent};
-use crate::domain::rollout::{Rollout, Trigger};
 use crate::render::view::NoticeKind;
-use crate::store::{NewTarget, new_id};
+use crate::store::NewTarget;
 
 /// Starts a rollout of the apply branch.
 ///
@@ -38,14 +36,6 @@ pub async fn request<'a>(
             &keys(&projects),
         )?;
     }
-    let pull = cmd.focus.pull.as_ref().map(|tracked| tracked.id.clone());
-    let rollout = Rollout::new(
-        new_id().into(),
-        Trigger::Branch,
-        change.repo.cursor.clone(),
-        pull,
-        change.tx.now,
-    );
     let shown = cmd.focus.drift.as_ref().map(|(_, plan)| plan);
     let reviewed = shown.filter(|plan| {
         intent == Intent::Apply && operation == Operation::APPLY && plan.has_effect()
@@ -83,20 +73,9 @@ pub async fn request<'a>(
         })
         .collect();
     change
-        .start(
-            Rollout {
-                asked_by: Some(cmd.actor.clone()),
-                ..rollout
-            },
-            &targets,
-        )
+        .start_on_branch(cmd.focus.pull.as_ref(), &targets)
         .await?;
-    change
-        .tx
-        .enqueue(&Job::Sweep {
-            repo: change.repo.name.clone(),
-        })
-        .await?;
+    change.update_timers().await?;
     Ok(change.finish(notice))
 }
 

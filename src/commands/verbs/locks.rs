@@ -13,7 +13,6 @@ use crate::domain::plan::Class;
 use crate::domain::project::Project;
 use crate::domain::pull::TrackedPull;
 use crate::domain::pull::run::RunState;
-use crate::domain::queue::job::Job;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::holder::{Holder, LockKind};
 use crate::domain::rollout::lock::Lock;
@@ -84,12 +83,7 @@ pub async fn lock<'a>(
     let running = running.filter(|target| taken.iter().any(|lock| lock.covers(&target.project_id)));
     let still_applying = running.map(|target| target.project.name.clone()).collect();
     let locks = view::Lock::grouped(taken.iter().map(|lock| &lock.holder));
-    change
-        .tx
-        .enqueue(&Job::Sweep {
-            repo: change.repo.name.clone(),
-        })
-        .await?;
+    change.update_timers().await?;
     Ok(change.finish(NoticeKind::Locked {
         locks,
         still_applying,

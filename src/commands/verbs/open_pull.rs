@@ -15,11 +15,10 @@ use crate::domain::pull::review::last_shown_before;
 use crate::domain::pull::run::{ProjectPlan, RunResults, RunState};
 use crate::domain::rollout::holder::LockKind;
 use crate::domain::rollout::target::{ApplyRequest, Intent, Remaining, Stop, Target, TargetState};
-use crate::domain::rollout::{Rollout, Trigger};
 use crate::queries::reviewed;
 use crate::render::view::NoticeKind;
 use crate::services::authorization;
-use crate::store::{NewTarget, ReadTx, new_id};
+use crate::store::{NewTarget, ReadTx};
 
 /// Applies or refreshes the selected projects.
 pub async fn apply<'a>(
@@ -78,13 +77,6 @@ pub async fn apply<'a>(
             .iter()
             .any(|first| project.upstream.contains(&first.project.key))
     };
-    let rollout = Rollout::new(
-        new_id().into(),
-        Trigger::Pull,
-        tracked.pull.head.clone(),
-        Some(tracked.id.clone()),
-        change.tx.now,
-    );
     let targets: Vec<NewTarget> = projects
         .into_iter()
         .map(|project| NewTarget {
@@ -93,15 +85,7 @@ pub async fn apply<'a>(
             ..NewTarget::of(project)
         })
         .collect();
-    change
-        .start(
-            Rollout {
-                asked_by: Some(cmd.actor.clone()),
-                ..rollout
-            },
-            &targets,
-        )
-        .await?;
+    change.start_on_pull(tracked, &targets).await?;
     Ok(change.finish(notice))
 }
 

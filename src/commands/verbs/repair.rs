@@ -11,75 +11,75 @@ use crate::domain::plan::operation::Operation;
 use crate::domain::plan::repair::Repair;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::TrackedPull;
-use crate::domain::queue::job::Job;
 use crate::domain::rights::Privilege;
 use crate::domain::rollout::holder::LockKind;
 use crate::domain::rollout::target::{ApplyRequest, Intent};
-use crate::domain::rollout::{Rollout, Trigger};
 use crate::render::view::NoticeKind;
 use crate::services::authorization;
-use crate::store::{NewTarget, new_id};
+use crate::store::NewTarget;
 
 pub async fn request<'a>(cmd: &CommandContext<'a>, repair: Repair) -> Result<CommandResult<'a>> {
     let verb = repair.verb().to_owned();
-    let is_unlock = matches!(repair, Repair::Unlock { .. });
     // The dialog of the button has shown each lock, and so was the confirmation.
-    let is_confirmed = is_unlock && cmd.stamp.is_some();
-    let repairs = match is_confirmed {
-        true => reported_locks(cmd).await?,
-        false => vec![(chosen_project(cmd).await?, repair.clone())],
-    };
-    let projects = Vec::from_iter(repairs.iter().map(|(project, _)| project));
-    cmd.require_right_to_apply(&keys(projects.clone())).await?;
-    require_rights(cmd, &repair, &keys(projects.clone())).await?;
-    let (mut change, rollout) = match cmd.open_pull() {
-        Some(tracked) => begin_on_pull(cmd, tracked, &projects).await?,
-        None => begin_on_branch(cmd, &projects).await?,
-    };
-    if is_unlock {
-        refuse_while_applying(&mut change, &projects).await?;
-    }
-
-    let intent = if is_confirmed {
-        Intent::Confirm
-    } else {
-        Intent::Apply
-    };
-    let order = |(_, repair): &(Project, Repair)| {
-        ApplyRequest::new(intent, &cmd.actor, Operation::Repair(repair.clone()))
-    };
-    let orders = Vec::from_iter(repairs.iter().map(order));
-    let targets = Vec::from_iter(
-        projects
-            .iter()
-            .zip(&orders)
-            .map(|(project, order)| NewTarget {
-                order: Some(order),
-                ..NewTarget::of(project)
-            }),
-    );
-    let asked_by = Some(cmd.actor.clone());
-    change
-        .start(
-            Rollout {
-                asked_by,
-                ..rollout
-            },
-            &targets,
-        )
-        .await?;
-    if let Some(stuck) = cmd.focus.rollout.clone().filter(|_| is_confirmed) {
-        change.tell_rollout(stuck).await?;
-    }
-    let repo = change.repo.name.clone();
-    change.tx.enqueue(&Job::Sweep { repo }).await?;
-    Ok(change.finish(match is_confirmed {
-        true => NoticeKind::RepairConfirmed {
+    if matches!(repair, Repair::Unlock { .. }) && cmd.stamp.is_some() {
+        let unlocks = reported_locks(cmd).await?;
+        let mut change = start(cmd, &repair, Intent::Confirm, &unlocks).await?;
+        if let Some(stuck) = cmd.focus.rollout.clone() {
+            change.tell_rollout(stuck).await?;
+        }
+        return Ok(change.finish(NoticeKind::RepairConfirmed {
             verb,
             forgotten: Default::default(),
-        },
-        false => NoticeKind::Repairing { verb },
-    }))
+        }));
+    }
+    let repairs = [(chosen_project(cmd).await?, repair.clone())];
+    let change = start(cmd, &repair, Intent::Apply, &repairs).await?;
+    Ok(change.finish(NoticeKind::Repairing { verb }))
+}
+
+/// Checks the rights for what was `asked`, and starts a rollout with a target for each of `repairs`.
+async fn start<'a>(
+    cmd: &CommandContext<'a>,
+    asked: &Repair,
+    intent: Intent,
+    repairs: &[(Project, Repair)],
+) -> Result<CommandTx<'a>> {
+    let projects = Vec::from_iter(repairs.iter().map(|(project, _)| project));
+    let project_keys = keys(projects.clone());
+    cmd.require_right_to_apply(&project_keys).await?;
+    require_rights(cmd, asked, &project_keys).await?;
+    let mut change = match cmd.open_pull() {
+        Some(tracked) => begin_on_pull(cmd, tracked, &projects).await?,
+        None => {
+            cmd.require_branch_unmoved(&project_keys).await?;
+            cmd.begin().await?
+        }
+    };
+    if let Repair::Unlock { .. } = asked {
+        refuse_while_applying(&mut change, &project_keys).await?;
+    }
+
+    let mut orders = Vec::new();
+    for (_, repair) in repairs {
+        let operation = Operation::Repair(repair.clone());
+        orders.push(ApplyRequest::new(intent, &cmd.actor, operation));
+    }
+    let mut targets = Vec::new();
+    for (project, order) in projects.into_iter().zip(&orders) {
+        targets.push(NewTarget {
+            order: Some(order),
+            ..NewTarget::of(project)
+        });
+    }
+    match cmd.open_pull() {
+        Some(tracked) => change.start_on_pull(tracked, &targets).await?,
+        None => {
+            let asked_on = cmd.focus.pull.as_ref();
+            change.start_on_branch(asked_on, &targets).await?;
+        }
+    }
+    change.update_timers().await?;
+    Ok(change)
 }
 
 /// Requires what a repair takes besides the right to apply, of whoever asks for it or confirms it.
@@ -123,12 +123,13 @@ async fn reported_locks(cmd: &CommandContext<'_>) -> Result<Vec<(Project, Repair
     Ok(locks)
 }
 
-/// The pull's code runs with the credentials for applies, so it has to be fit to be applied.
+/// Takes the repository's lock, and queues the pull for the projects' locks. Its code runs with the
+/// credentials for applies, so it has to be fit to be applied.
 async fn begin_on_pull<'a>(
     cmd: &CommandContext<'a>,
     tracked: &TrackedPull,
     projects: &[&Project],
-) -> Result<(CommandTx<'a>, Rollout)> {
+) -> Result<CommandTx<'a>> {
     open_pull::require_applicable(cmd, tracked)?;
     let since = authorization::require_ready(cmd.ctx, &tracked.pull, projects).await?;
     let mut change = cmd.begin().await?;
@@ -151,39 +152,12 @@ async fn begin_on_pull<'a>(
         .tx
         .queue_for_locks(tracked, projects, LockKind::Automatic, &cmd.actor.login)
         .await?;
-    let rollout = Rollout::new(
-        new_id().into(),
-        Trigger::Pull,
-        tracked.pull.head.clone(),
-        Some(tracked.id.clone()),
-        change.tx.now,
-    );
-    Ok((change, rollout))
+    Ok(change)
 }
 
-async fn begin_on_branch<'a>(
-    cmd: &CommandContext<'a>,
-    projects: &[&Project],
-) -> Result<(CommandTx<'a>, Rollout)> {
-    cmd.require_branch_unmoved(&keys(projects.iter().copied()))
-        .await?;
-    let change = cmd.begin().await?;
-    let pull = cmd.focus.pull.as_ref().map(|tracked| tracked.id.clone());
-    let rollout = Rollout::new(
-        new_id().into(),
-        Trigger::Branch,
-        change.repo.cursor.clone(),
-        pull,
-        change.tx.now,
-    );
-    Ok((change, rollout))
-}
-
-async fn refuse_while_applying(change: &mut CommandTx<'_>, projects: &[&Project]) -> Result<()> {
+async fn refuse_while_applying(change: &mut CommandTx<'_>, projects: &[ProjectKey]) -> Result<()> {
     let mut live = change.tx.live_targets(&change.repo.id).await?;
-    live.retain(|target| {
-        target.is_applying() && projects.iter().any(|it| it.key == target.project.key)
-    });
+    live.retain(|target| target.is_applying() && projects.contains(&target.project.key));
     let projects = Vec::from_iter(live.into_iter().map(|target| target.project.name));
     ensure!(
         projects.is_empty(),
