@@ -14,31 +14,12 @@ use crate::domain::command::selector::Selector;
 use crate::domain::command::{Address, RepoCommand, RepoLocator, Verb};
 use crate::domain::pull::RepoName;
 use crate::domain::remote::RemoteError;
-use crate::domain::rights::Access;
+use crate::domain::rights::{Access, Logins};
 use crate::domain::rollout::incident::Subject;
 use crate::services::{authorization, pulls};
 use crate::slack::Posted;
 use crate::store::{AuditEntry, ThreadOwner};
 use crate::util::text::nearest;
-
-/// The accounts that a person acts as: each a forge's name and a login. There is at least one.
-pub struct Requester(pub Vec<(String, String)>);
-
-impl Requester {
-    pub fn login_on(&self, forge: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|(own, _)| own == forge)
-            .map(|(_, login)| login.as_str())
-    }
-
-    pub async fn can_read(&self, ctx: RepoContext<'_>) -> Result<bool> {
-        match self.login_on(&ctx.name.forge) {
-            Some(login) => Ok(ctx.forge.has_access(ctx.name, login, Access::Read).await?),
-            None => Ok(false),
-        }
-    }
-}
 
 /// Refuses a verb that came through the API, unless its token allows it.
 pub fn require_allowed_for_token(settings: &Settings, request: &Request, verb: Verb) -> Result<()> {
@@ -49,14 +30,15 @@ pub fn require_allowed_for_token(settings: &Settings, request: &Request, verb: V
     Ok(())
 }
 
-pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> Result<Requester> {
+/// Finds the forge accounts that the sender of a request acts as. There is at least one.
+pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> Result<Logins> {
     let user = match &request.sender {
         Sender::Forge { repo, login, .. } => {
-            return Ok(Requester(vec![(repo.forge.clone(), login.clone())]));
+            return Ok(Logins::from([(repo.forge.clone(), login.clone())]));
         }
         Sender::Api { token } => {
             let token = app.settings.api_token(token).ok_or(Refusal::NotLinked)?;
-            return Ok(Requester(token.logins.clone().into_iter().collect()));
+            return Ok(token.logins.clone());
         }
         Sender::Slack(sender) => &sender.user,
     };
@@ -76,10 +58,10 @@ pub async fn asker(app: &App, request: &Request, address: Option<&Address>) -> R
 
 /// Finds the forge accounts of someone in Slack. Only a fault on the forge of a repository that is
 /// `concerned` is sure to count.
-pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Requester> {
+pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Logins> {
     let member = app.slack.member(user).await?;
     ensure!(!member.is_outsider, Refusal::Outsider);
-    let mut accounts = Vec::new();
+    let mut accounts = Logins::new();
     let mut fault = None;
     for ForgeSettings { name, .. } in &app.settings.forges {
         // An address is looked up on the forge. One that the command is not about may be down, and
@@ -98,7 +80,7 @@ pub async fn member(app: &App, user: &str, concerned: &[RepoName]) -> Result<Req
     if accounts.is_empty() {
         return Err(fault.unwrap_or_else(|| Refusal::NotLinked.into()));
     }
-    Ok(Requester(accounts))
+    Ok(accounts)
 }
 
 /// Works out what the command is about. `None` if neither its words nor its surroundings say.
@@ -106,7 +88,7 @@ pub async fn subject(
     app: &App,
     request: &Request,
     address: Option<&Address>,
-    asker: &Requester,
+    asker: &Logins,
 ) -> Result<Option<ThreadOwner>> {
     let here = surroundings(app, request).await?;
     let Some(address) = address else {
@@ -126,7 +108,7 @@ pub async fn context<'a>(
     app: &'a App,
     request: &Request,
     command: &RepoCommand,
-    asker: &Requester,
+    asker: &Logins,
     ThreadOwner { repo, about }: &'a ThreadOwner,
     entry: &mut AuditEntry,
 ) -> Result<CommandContext<'a>> {
@@ -134,10 +116,7 @@ pub async fn context<'a>(
         given: repo.path.clone(),
         nearest: None,
     })?;
-    let login = asker
-        .login_on(&repo.forge)
-        .ok_or(Refusal::NotLinked)?
-        .to_owned();
+    let login = asker.get(&repo.forge).ok_or(Refusal::NotLinked)?.to_owned();
     entry.repo = Some(repo.clone());
     entry.login = Some(login.clone());
     let verb = command.action.verb();
@@ -212,7 +191,7 @@ async fn find_repo(
     app: &App,
     address: &Address,
     within: Option<RepoName>,
-    asker: &Requester,
+    asker: &Logins,
 ) -> Result<RepoName> {
     let named = candidates(&app.settings, &address.place);
     if let Some(own) = within {
@@ -259,7 +238,7 @@ fn candidates(settings: &Settings, place: &RepoLocator) -> Vec<RepoName> {
 }
 
 /// Lists the repositories that the asker can read, in the order of their names.
-pub async fn all_readable(app: &App, asker: &Requester) -> Result<Vec<RepoName>> {
+pub async fn all_readable(app: &App, asker: &Logins) -> Result<Vec<RepoName>> {
     let mut names = surely_readable(app, asker, all_repos(app).await?).await;
     names.sort_by_key(ToString::to_string);
     Ok(names)
@@ -279,7 +258,7 @@ async fn all_repos(app: &App) -> Result<Vec<RepoName>> {
 
 /// Keeps the repositories that the asker can read, of some that they did not name. One that cannot
 /// be checked is left out, with no word of it to them.
-async fn surely_readable(app: &App, asker: &Requester, repos: Vec<RepoName>) -> Vec<RepoName> {
+async fn surely_readable(app: &App, asker: &Logins, repos: Vec<RepoName>) -> Vec<RepoName> {
     let mut found = Vec::new();
     let mut down = Vec::new();
     for repo in repos {
@@ -300,11 +279,12 @@ async fn surely_readable(app: &App, asker: &Requester, repos: Vec<RepoName>) -> 
     found
 }
 
-async fn readable(app: &App, asker: &Requester, repos: Vec<RepoName>) -> Result<Vec<RepoName>> {
+async fn readable(app: &App, asker: &Logins, repos: Vec<RepoName>) -> Result<Vec<RepoName>> {
     let mut found = Vec::new();
     for repo in repos {
         if let Some(ctx) = app.repo_context(&repo)
-            && asker.can_read(ctx).await?
+            && let Some(login) = asker.get(&repo.forge)
+            && ctx.forge.has_access(&repo, login, Access::Read).await?
         {
             found.push(repo);
         }

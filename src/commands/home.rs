@@ -42,11 +42,13 @@ async fn publish(app: &App, user: &str) -> Result<()> {
                 .collect::<Vec<_>>()
             {
                 let repo = ctx.repo().await?;
-                let login = asker.login_on(&ctx.name.forge).unwrap_or_default();
+                let login = asker.get(&ctx.name.forge).map_or("", String::as_str);
                 add_reviews(&mut home, ctx, &repo, login).await?;
                 add_repo(&mut home, ctx, &repo, login).await?;
             }
-            home.logins = asker.0.into_iter().map(|(_, login)| login).collect();
+            for forge in &app.settings.forges {
+                home.logins.extend(asker.get(&forge.name).cloned());
+            }
             home.logins.dedup();
         }
     }

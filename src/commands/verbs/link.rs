@@ -5,16 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::app::App;
-use crate::commands::authorize::Requester;
 use crate::commands::reply::Reply;
 use crate::commands::transaction::{CommandResult, CommandTx};
-use crate::config::Settings;
+use crate::config::{ForgeSettings, Settings};
 use crate::domain::actor::{Actor, CommandSource};
 use crate::domain::command::refusal::Refusal;
 use crate::domain::command::request::{Request, Sender};
 use crate::domain::later;
 use crate::domain::pull::RepoName;
-use crate::domain::rights::is_login;
+use crate::domain::rights::{Logins, is_login};
 use crate::render::view;
 use crate::render::view::{Notice, NoticeKind, Person};
 use crate::store::LinkRequest;
@@ -106,10 +105,9 @@ async fn redeem<'a>(
 pub async fn unlink<'a>(
     app: &'a App,
     request: &'a Request,
-    asker: &Requester,
+    asker: &Logins,
 ) -> Result<CommandResult<'a>> {
     let is_fixed = asker
-        .0
         .iter()
         .any(|(forge, login)| app.settings.slack_user(forge, login).is_some());
     let refusal = if is_fixed {
@@ -132,12 +130,12 @@ pub async fn unlink<'a>(
         Sender::Slack(sender) => {
             let mut tx = app.store.write().await?;
             let mut logins = Vec::new();
-            for (forge, login) in &asker.0 {
-                logins.extend(
-                    tx.remove_link(forge, &sender.user)
-                        .await?
-                        .then_some(login.as_str()),
-                );
+            for ForgeSettings { name, .. } in &app.settings.forges {
+                if let Some(login) = asker.get(name)
+                    && tx.remove_link(name, &sender.user).await?
+                {
+                    logins.push(login.as_str());
+                }
             }
             ensure!(!logins.is_empty(), refusal);
             let notice = Notice {

@@ -5,7 +5,6 @@ use anyhow::{Result, ensure};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
 use crate::commands::authorize;
-use crate::commands::authorize::Requester;
 use crate::commands::context::CommandContext;
 use crate::commands::reply::Reply;
 use crate::config::SlackDetail;
@@ -14,6 +13,7 @@ use crate::domain::command::refusal::Refusal;
 use crate::domain::plan::{Class, Report};
 use crate::domain::project::{Project, in_layers};
 use crate::domain::pull::run::RunState;
+use crate::domain::rights::Logins;
 use crate::domain::rollout::Rollout;
 use crate::domain::signed_url::RunRef;
 use crate::render::view;
@@ -42,7 +42,7 @@ pub async fn locks(cmd: &CommandContext<'_>) -> Result<Reply> {
 }
 
 /// Answers a command that names nothing, for every repository that the asker can read.
-pub async fn all_repos(app: &App, verb: Verb, asker: &Requester) -> Result<Reply> {
+pub async fn all_repos(app: &App, verb: Verb, asker: &Logins) -> Result<Reply> {
     ensure!(
         matches!(verb, Verb::Status | Verb::Locks),
         Refusal::NoAddress { verb }
