@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::readable::all_readable;
 use super::{MAX_RETRIES, authorize};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
@@ -35,7 +36,7 @@ async fn publish(app: &App, user: &str) -> Result<()> {
     match authorize::member(app, user, &[]).await {
         Err(error) => home.is_outsider = matches!(error.downcast::<Refusal>()?, Refusal::Outsider),
         Ok(asker) => {
-            names = authorize::all_readable(app, &asker).await?;
+            names = all_readable(app, &asker).await?;
             for ctx in names
                 .iter()
                 .filter_map(|name| app.repo_context(name))

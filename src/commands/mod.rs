@@ -9,7 +9,9 @@ pub mod conclude;
 mod context;
 mod home;
 mod intake;
+mod readable;
 mod reply;
+mod subject;
 mod transaction;
 pub mod verbs;
 
@@ -135,14 +137,12 @@ async fn carry_out(app: &App, pending: &PendingRequest, entry: &mut AuditEntry) 
         }
         Command::Repo(command) => {
             let asker = authorize::asker(app, request, command.address.as_ref()).await?;
-            subject = authorize::subject(app, request, command.address.as_ref(), &asker).await?;
+            subject = subject::of(app, request, command.address.as_ref(), &asker).await?;
             match &subject {
                 Some(subject) => {
-                    dispatch(
-                        &authorize::context(app, request, &command, &asker, subject, entry).await?,
-                        command,
-                    )
-                    .await?
+                    let cmd =
+                        authorize::context(app, request, &command, &asker, subject, entry).await?;
+                    dispatch(&cmd, command).await?
                 }
                 None => CommandResult::Replied(status::all_repos(app, verb, &asker).await?),
             }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
-use crate::commands::authorize;
 use crate::commands::context::CommandContext;
+use crate::commands::readable::all_readable;
 use crate::commands::reply::Reply;
 use crate::config::SlackDetail;
 use crate::domain::command::Verb;
@@ -47,7 +47,7 @@ pub async fn all_repos(app: &App, verb: Verb, asker: &Logins) -> Result<Reply> {
         matches!(verb, Verb::Status | Verb::Locks),
         Refusal::NoAddress { verb }
     );
-    let names = authorize::all_readable(app, asker).await?;
+    let names = all_readable(app, asker).await?;
     let mut repos = Vec::new();
     for ctx in names
         .iter()
