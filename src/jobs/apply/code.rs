@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::Applying;
+use super::{Applying, failed};
 use crate::app::repo_context::RepoContext;
 use crate::domain::commit::CommitId;
 use crate::domain::plan::engine_args;
@@ -13,7 +13,7 @@ use crate::domain::project::Project;
 use crate::domain::pull::Repo;
 use crate::domain::pull::run_context::{Purpose, RunContext};
 use crate::domain::rollout::Trigger;
-use crate::domain::rollout::target::{Failure, FailureKind, Stop, TargetState};
+use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
 use crate::projects::{Catalog, ManifestError};
 use crate::runner::{Source, Workdir};
 
@@ -68,10 +68,7 @@ impl Applying<'_> {
         };
         let discovery = match runner.discover_in(clean, &run_context, Some(key)).await? {
             Err(ManifestError::Hook(error) | ManifestError::Stack(error)) => {
-                return Ok(Err(TargetState::Failed(Failure::new(
-                    FailureKind::Plan,
-                    error,
-                ))));
+                return Ok(Err(failed(FailureKind::Plan, error)));
             }
             discovery => discovery?,
         };
@@ -84,10 +81,10 @@ impl Applying<'_> {
             .into_iter()
             .find(|project| project.is_unlisted)
         {
-            return Ok(Err(TargetState::Failed(Failure::new(
+            return Ok(Err(failed(
                 FailureKind::Plan,
                 unlisted.problem.unwrap_or_default(),
-            ))));
+            )));
         }
         let has_siblings = self.add_siblings(&discovery.catalog).await?;
         let Some(project) = discovery.project(key) else {
@@ -107,9 +104,7 @@ impl Applying<'_> {
                 bail!("{missing}");
             }
             return Ok(Err(match self.target.cause {
-                Trigger::Abandoned => {
-                    TargetState::Failed(Failure::new(FailureKind::Orphaned, String::new()))
-                }
+                Trigger::Abandoned => failed(FailureKind::Orphaned, String::new()),
                 _ => TargetState::Removed,
             }));
         };

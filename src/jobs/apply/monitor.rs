@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::{conclude, failed};
 use crate::app::App;
 use crate::app::repo_context::RepoContext;
 use crate::domain::later;
@@ -187,9 +188,7 @@ async fn state_after(
         ApplyOutcome::NotStarted if tx.false_starts(&target.id).await? < MAX_FALSE_STARTS => {
             TargetState::Queued
         }
-        ApplyOutcome::NotStarted => {
-            TargetState::Failed(Failure::new(FailureKind::Plan, NEVER_STARTS.to_owned()))
-        }
+        ApplyOutcome::NotStarted => failed(FailureKind::Plan, NEVER_STARTS.to_owned()),
     })
 }
 
@@ -316,5 +315,5 @@ pub(super) async fn end_attempt(
         tx.set_state(target, state).await?;
         return tx.commit().await;
     }
-    super::conclude(ctx, tx, target, state, &attempt.commit).await
+    conclude(ctx, tx, target, state, &attempt.commit).await
 }

@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::Applying;
 use super::code::PreparedCode;
+use super::{Applying, failed};
 use crate::domain::commit::CommitId;
 use crate::domain::project::{Project, ProjectKey};
 use crate::domain::pull::Repo;
 use crate::domain::pull::run_context::RunContext;
 use crate::domain::queue::job::Job;
-use crate::domain::rollout::target::{Failure, FailureKind, Stop, TargetState};
+use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
 use crate::projects::Impact;
 
 impl Applying<'_> {
@@ -179,8 +179,4 @@ fn taken_over_by(project: &Project) -> TargetState {
     TargetState::Dropped {
         stop: Stop::TakenOver { project },
     }
-}
-
-fn failed(kind: FailureKind, error: String) -> TargetState {
-    TargetState::Failed(Failure::new(kind, error))
 }
