@@ -17,18 +17,12 @@ use crate::domain::rollout::target::{FailureKind, Stop, TargetState};
 use crate::projects::Impact;
 
 impl Applying<'_> {
+    /// Returns the commit before the project was deleted, which is what its destroy runs.
     pub(super) async fn last_commit_with_code(&self, repo: &Repo) -> Result<CommitId> {
-        let since = self
-            .ctx
-            .read()
-            .await?
-            .rollout(&self.target.rollout)
-            .await?
-            .since;
-        self.ctx
-            .mirror()
-            .require(&since, &repo.branch_reference())
-            .await?;
+        let rollout = &self.target.rollout;
+        let since = self.ctx.read().await?.rollout(rollout).await?.since;
+        let mirror = self.ctx.mirror();
+        mirror.require(&since, &repo.branch_reference()).await?;
         Ok(since)
     }
 
@@ -45,11 +39,8 @@ impl Applying<'_> {
         let impact = runner
             .impact_since(&code.commit, &at_tip, Vec::new())
             .await??;
-        if !impact
-            .removed
-            .iter()
-            .any(|it| it.key == *key && it.is_deleted)
-        {
+        let is_deleted = |it: &Project| it.key == *key && it.is_deleted;
+        if !impact.removed.iter().any(is_deleted) {
             return Ok(Some(taken_over_by(&self.target.project)));
         }
         let at_code = RunContext::of(&repo.name, &repo.apply_branch, &code.commit, None);
@@ -58,10 +49,10 @@ impl Applying<'_> {
             Ok(state) => state,
             Err(error) => return Ok(Some(failed(FailureKind::Plan, error))),
         };
-        for other in self
+        let others = self
             .possible_owners(repo, code, &impact, &own.state_id)
-            .await?
-        {
+            .await?;
+        for other in others {
             match runner.read_state(&at_tip, &other.key, None).await? {
                 Ok(state) if state.overlaps(&own) => return Ok(Some(taken_over_by(&other))),
                 Ok(_) => {}
@@ -75,16 +66,7 @@ impl Applying<'_> {
             }
         }
         let outputs = Vec::from_iter(own.outputs.keys().map(String::as_str));
-        let is_as_it_was = |reader: &Project| {
-            let mut changed = impact.affected.iter().chain(&impact.removed);
-            !outputs.is_empty() && changed.all(|it| it.key != reader.key)
-        };
-        if let Some(reader) = code
-            .catalog
-            .dependents_reading(key, &outputs)
-            .into_iter()
-            .find(is_as_it_was)
-        {
+        if let Some(reader) = remaining_reader(code, &impact, key, &outputs) {
             return Ok(Some(failed(FailureKind::StillRead, reader.name)));
         }
         let importer = self.pending_importer(repo).await?;
@@ -116,42 +98,27 @@ impl Applying<'_> {
         state_id: &str,
     ) -> Result<Vec<Project>> {
         let mut tx = self.ctx.read().await?;
-        let mut keys: BTreeSet<ProjectKey> = tx
-            .projects_with_imports(&repo.id)
-            .await?
-            .into_iter()
-            .collect();
+        let mut keys = BTreeSet::from_iter(tx.projects_with_imports(&repo.id).await?);
         let sharers = tx.projects_bound_to(&repo.id, state_id).await?;
         keys.extend(sharers.into_iter().map(|(_, key)| key));
-        for key in impact
-            .catalog
-            .iter()
-            .flat_map(|it| it.may_share_state(&code.catalog, &code.project.key))
-        {
-            if tx.bound_backend(&repo.id, &key).await?.is_none() {
-                keys.insert(key);
+        if let Some(catalog) = &impact.catalog {
+            for key in catalog.may_share_state(&code.catalog, &code.project.key) {
+                if tx.bound_backend(&repo.id, &key).await?.is_none() {
+                    keys.insert(key);
+                }
             }
         }
         let commit = tx.rollout(&self.target.rollout).await?.commit;
         if let Some(landing) = tx.landing_at(&repo.id, &commit).await? {
-            keys.extend(
-                tx.targets(&landing.id)
-                    .await?
-                    .into_iter()
-                    .map(|it| it.project.key),
-            );
+            let targets = tx.targets(&landing.id).await?;
+            keys.extend(targets.into_iter().map(|it| it.project.key));
         }
-        let is_new = |project: &&Project| {
-            let was = code.catalog.project(&project.key);
-            was.is_none_or(|was| was.backend_files != project.backend_files)
-        };
-        keys.extend(
-            impact
-                .affected
-                .iter()
-                .filter(is_new)
-                .map(|it| it.key.clone()),
-        );
+        for project in &impact.affected {
+            let before = code.catalog.project(&project.key);
+            if before.is_none_or(|before| before.backend_files != project.backend_files) {
+                keys.insert(project.key.clone());
+            }
+        }
         let at_tip = |key| impact.catalog.as_ref()?.project(key);
         Ok(keys.iter().filter_map(at_tip).collect())
     }
@@ -172,6 +139,24 @@ impl Applying<'_> {
         }
         Ok(None)
     }
+}
+
+/// Returns a project that read the deleted one's outputs, and has not been changed since.
+fn remaining_reader(
+    code: &PreparedCode,
+    impact: &Impact,
+    deleted: &ProjectKey,
+    outputs: &[&str],
+) -> Option<Project> {
+    if outputs.is_empty() {
+        return None;
+    }
+    let is_unchanged = |reader: &Project| {
+        let mut changed = impact.affected.iter().chain(&impact.removed);
+        changed.all(|it| it.key != reader.key)
+    };
+    let readers = code.catalog.dependents_reading(deleted, outputs);
+    readers.into_iter().find(is_unchanged)
 }
 
 fn taken_over_by(project: &Project) -> TargetState {
