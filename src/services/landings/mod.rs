@@ -43,6 +43,7 @@ pub async fn reconcile(ctx: RepoContext<'_>, failures: u32) -> Result<()> {
     outcome
 }
 
+/// Records the landings between the cursor and the tip, and comes back for those that are not ready.
 async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()> {
     let branch = ctx.read_apply_branch(&repo).await?;
     let mirror = ctx.mirror();
@@ -83,6 +84,7 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
         .iter()
         .rposition(Option::is_some)
         .map_or(0, |at| at + 1);
+    // Up to here, a commit that no pull has claimed is taken for a direct push.
     let ripe = landed_before.max(if grace_left.is_zero() { sighted } else { 0 });
     // The steps of one stack are recorded together, so that none starts to be applied before the
     // last is known.
@@ -94,11 +96,11 @@ async fn catch_up(ctx: RepoContext<'_>, repo: Repo, failures: u32) -> Result<()>
             (taken < to_recover).then(|| Recovered::of(statuses.get(step.last).copied().flatten()));
         let tracked = track(ctx, &repo, step.pull, recovered).await?;
         let pull = tracked.as_ref().map(|tracked| tracked.pull.clone());
-        if !pull
-            .as_ref()
-            .zip(last_pull.as_ref())
-            .is_some_and(|(pull, last)| pull.shares_stack_with(last))
-        {
+        let continues_stack = match (&pull, &last_pull) {
+            (Some(pull), Some(last)) => pull.shares_stack_with(last),
+            _ => false,
+        };
+        if !continues_stack {
             repo = land(ctx, repo, std::mem::take(&mut batch)).await?;
             recorded = taken;
         }

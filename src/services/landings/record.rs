@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 
 use crate::app::repo_context::RepoContext;
-use crate::domain::RolloutId;
 use crate::domain::commit::{Commit, CommitId};
 use crate::domain::plan::{Report, uncovered};
 use crate::domain::project::{Project, ProjectKey};
@@ -16,6 +15,7 @@ use crate::domain::rollout::recovery::Recovered;
 use crate::domain::rollout::supersede::{LandingContext, after_landing};
 use crate::domain::rollout::target::{Target, TargetState};
 use crate::domain::rollout::{Rollout, Trigger};
+use crate::domain::{ProjectId, RolloutId};
 use crate::git::{Assessment, Objects};
 use crate::projects::{Impact, ManifestError};
 use crate::queries::reviewed;
@@ -275,31 +275,15 @@ impl Landing {
         for pull in pull.iter().chain(others.iter().map(|other| &other.id)) {
             was_live.extend(tx.release_landed_pull(pull).await?);
         }
-        let live = tx.live_targets(&repo.id).await?;
-        for target in live
-            .iter()
-            .filter(|target| target.rollout == landing.id && !target.is_dependent)
-        {
-            let mut must_not_run = self.follows_rewrite || was_live.contains(&target.project_id);
-            let mut earlier: Vec<&Target> = live
-                .iter()
-                .filter(|other| other.project_id == target.project_id && other.id != target.id)
-                .collect();
-            earlier.sort_by_key(|earlier| earlier.rollout_number);
-            for earlier in earlier {
-                must_not_run |= below.contains(&earlier.rollout);
-                let arrival = LandingContext {
-                    must_not_run,
-                    may_undo: may_undo(tx, earlier, target).await?,
-                };
-                let state = after_landing(earlier, arrival);
-                // Every commit after one that is left to this landing has that one's changes in it.
-                must_not_run |= *state.as_ref().unwrap_or(&earlier.state) == TargetState::Deferred;
-                if let Some(state) = state {
-                    tx.set_state(earlier, &state).await?;
-                }
-            }
-        }
+        supersede_earlier(
+            tx,
+            repo,
+            &landing.id,
+            below,
+            &was_live,
+            self.follows_rewrite,
+        )
+        .await?;
         if let Some(previous) = self.taken_over {
             tx.save_rollout(&Rollout {
                 resolved: true,
@@ -313,6 +297,46 @@ impl Landing {
     }
 }
 
+/// Settles what a landing means for the earlier targets on its projects. `was_live` are the projects
+/// in which its pulls were applied before they merged.
+async fn supersede_earlier(
+    tx: &mut RepoTx<'_>,
+    repo: &Repo,
+    landing: &RolloutId,
+    below: &[RolloutId],
+    was_live: &[ProjectId],
+    follows_rewrite: bool,
+) -> Result<()> {
+    let live = tx.live_targets(&repo.id).await?;
+    for target in live
+        .iter()
+        .filter(|target| target.rollout == *landing && !target.is_dependent)
+    {
+        let mut must_not_run = follows_rewrite || was_live.contains(&target.project_id);
+        let mut earlier: Vec<&Target> = live
+            .iter()
+            .filter(|other| other.project_id == target.project_id && other.id != target.id)
+            .collect();
+        earlier.sort_by_key(|earlier| earlier.rollout_number);
+        for earlier in earlier {
+            must_not_run |= below.contains(&earlier.rollout);
+            let arrival = LandingContext {
+                must_not_run,
+                may_undo: may_undo(tx, earlier, target).await?,
+            };
+            let state = after_landing(earlier, arrival);
+            // Every commit after one that is left to this landing has that one's changes in it.
+            must_not_run |= *state.as_ref().unwrap_or(&earlier.state) == TargetState::Deferred;
+            if let Some(state) = state {
+                tx.set_state(earlier, &state).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns the commit that the next landing's changes are counted from. If the last landing's projects
+/// could not be worked out, that is where it began, and it is returned too.
 async fn start_of(ctx: RepoContext<'_>, repo: &Repo) -> Result<(CommitId, Option<Rollout>)> {
     let taken_over = ctx
         .read()
