@@ -39,13 +39,13 @@ pub async fn finish(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Resul
     let (mut tx, repo) = ctx.lock().await?;
     let due = AutoApproval::due(ctx, &mut tx, repo, pull).await?;
     tx.commit().await?;
-    let Some((task, finishing)) = due else {
+    let Some((task, approval)) = due else {
         return Ok(());
     };
     let done = match task {
-        NoOpTask::Approve => finishing.approve().await,
-        NoOpTask::Merge => finishing.merge().await,
-        NoOpTask::Withdraw => finishing.withdraw().await,
+        NoOpTask::Approve => approval.approve().await,
+        NoOpTask::Merge => approval.merge().await,
+        NoOpTask::Withdraw => approval.withdraw().await,
     };
     let Err(error) = done else { return Ok(()) };
     let is_refusal = matches!(
@@ -57,7 +57,7 @@ pub async fn finish(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Resul
     }
     let description = ctx.app.describe(&error);
     if task == NoOpTask::Withdraw {
-        finishing
+        approval
             .record(
                 |no_op, _| no_op,
                 Some((
@@ -68,7 +68,7 @@ pub async fn finish(ctx: RepoContext<'_>, pull: &PullId, failures: u32) -> Resul
             .await?;
         return Err(error);
     }
-    finishing
+    approval
         .record(
             |no_op, _| NoOp {
                 step: NoOpState::GivenUp,
@@ -181,14 +181,7 @@ impl<'a> AutoApproval<'a> {
                 None,
             )
             .await?;
-            self.wake(
-                Job::SyncPull {
-                    repo: name.clone(),
-                    number: pull.number,
-                },
-                Duration::ZERO,
-            )
-            .await?;
+            self.sync_pull().await?;
         }
         Ok(())
     }
@@ -242,14 +235,7 @@ impl<'a> AutoApproval<'a> {
         let RepoContext { forge, name, .. } = self.ctx;
         let pull = &self.tracked.pull;
         if forge.pull(name, pull.number).await? != *pull {
-            self.wake(
-                Job::SyncPull {
-                    repo: name.clone(),
-                    number: pull.number,
-                },
-                Duration::ZERO,
-            )
-            .await?;
+            self.sync_pull().await?;
             return Ok(false);
         }
         Ok(!authorization::writers_reviews(self.ctx, pull)
@@ -276,13 +262,8 @@ impl<'a> AutoApproval<'a> {
         }
         let has_moved = self.ctx.mirror().fetch_branch(&repo.apply_branch).await? != repo.cursor;
         if has_moved {
-            self.wake(
-                Job::Reconcile {
-                    repo: repo.name.clone(),
-                },
-                Duration::ZERO,
-            )
-            .await?;
+            let repo = repo.name.clone();
+            self.ctx.app.store.enqueue(&Job::Reconcile { repo }).await?;
         }
         Ok(!has_moved)
     }
@@ -300,8 +281,8 @@ impl<'a> AutoApproval<'a> {
         }
     }
 
-    /// Stores a change, and posts its notice. A notice of one name is posted once for a run, so the
-    /// names are stored.
+    /// Stores a change, and posts its notice. A notice of one name is posted once for a run. The names
+    /// are in the keys of stored messages, so they must not change.
     async fn record(
         &self,
         change: impl FnOnce(NoOp, Timestamp) -> NoOp,
@@ -372,19 +353,20 @@ impl<'a> AutoApproval<'a> {
                 .await?;
         }
         let pause = Duration::from_millis(now.abs_diff(since) / 2).clamp(PAUSES.0, PAUSES.1);
-        self.wake(
-            Job::FinishNoOp {
-                repo: self.ctx.name.clone(),
-                pull: self.tracked.id.clone(),
-            },
-            pause,
-        )
-        .await
+        let again = Job::FinishNoOp {
+            repo: self.ctx.name.clone(),
+            pull: self.tracked.id.clone(),
+        };
+        let mut tx = self.ctx.app.store.write().await?;
+        tx.schedule(&again, pause, Priority::Normal).await?;
+        tx.commit().await
     }
 
-    async fn wake(&self, job: Job, delay: Duration) -> Result<()> {
-        let mut tx = self.ctx.app.store.write().await?;
-        tx.schedule(&job, delay, Priority::Normal).await?;
-        tx.commit().await
+    async fn sync_pull(&self) -> Result<()> {
+        let job = Job::SyncPull {
+            repo: self.ctx.name.clone(),
+            number: self.tracked.pull.number,
+        };
+        self.ctx.app.store.enqueue(&job).await
     }
 }
