@@ -126,11 +126,10 @@ async fn add_repo(home: &mut Home, ctx: RepoContext<'_>, repo: &Repo, login: &st
             None | Some(NextStep::Approve | NextStep::Wait)
         );
         if is_theirs_to_move {
-            &mut home.due_pulls
+            home.due_pulls.push(view);
         } else {
-            &mut home.pulls
+            home.pulls.push(view);
         }
-        .push(view);
     }
     for rollout in tx.live_rollouts(&repo.id).await? {
         let targets = tx.targets(&rollout.id).await?;

@@ -51,12 +51,16 @@ pub async fn work(app: Arc<App>) -> Result<()> {
     };
     // A task each, so that no long step of another makes this server seem silent.
     let mut chores = JoinSet::<()>::new();
-    let [announcing, following, tidying, renewing, watching] = [(); 5].map(|()| app.clone());
-    chores.spawn(async move { heartbeat::keep_beating(&announcing).await });
-    chores.spawn(async move { apply::keep_monitoring(&following).await });
-    chores.spawn(async move { retention::keep_deleting(&tidying).await });
-    chores.spawn(async move { renewing.runner.keep_renewing_tokens(&*renewing).await });
-    chores.spawn(async move { apply::keep_monitoring_runners(&watching).await });
+    let own = app.clone();
+    chores.spawn(async move { heartbeat::keep_beating(&own).await });
+    let own = app.clone();
+    chores.spawn(async move { apply::keep_monitoring(&own).await });
+    let own = app.clone();
+    chores.spawn(async move { retention::keep_deleting(&own).await });
+    let own = app.clone();
+    chores.spawn(async move { own.runner.keep_renewing_tokens(&*own).await });
+    let own = app.clone();
+    chores.spawn(async move { apply::keep_monitoring_runners(&own).await });
     tokio::select! {
         drained = drained => drained,
         Some(ended) = chores.join_next() => ended.context("a task that the server needs has stopped"),
@@ -87,10 +91,12 @@ async fn serve_queue(app: &Arc<App>, queue: Queue, running: &TaskTracker) {
                 let app = app.clone();
                 let ended = ended.clone();
                 let span = span_of(&claim.job);
-                running.spawn(
-                    async move { (run_claimed(app, claim).await, ended.send(forge)) }
-                        .instrument(span),
-                );
+                let job = async move {
+                    run_claimed(app, claim).await;
+                    // Nobody listens once the server is stopping.
+                    let _ = ended.send(forge);
+                };
+                running.spawn(job.instrument(span));
                 continue;
             }
             Ok(Next::Wait(pause)) => pause,

@@ -1,5 +1,5 @@
 //! The work that jobs and commands share: following repositories, tracking pulls, recording
-//! landings and checking rights.
+//! landings, checking rights and talking to runners.
 
 pub mod authorization;
 pub mod causers;

@@ -240,7 +240,11 @@ async fn locks_in_question(cmd: &CommandContext<'_>) -> Result<(Found, Found)> {
             .as_ref()
             .is_none_or(|tracked| lock.pull.is_none() || lock.is_of(&tracked.id));
         let is_own = is_here && lock.belongs_to(&cmd.actor, author.as_deref());
-        if is_own { &mut own } else { &mut others }.push((lock, project));
+        if is_own {
+            own.push((lock, project));
+        } else {
+            others.push((lock, project));
+        }
     }
     // Force is for what a pull is waiting for, before it is for the pull's own place in the queue.
     if others.iter().any(|(lock, _)| lock.is_held) {

@@ -38,21 +38,19 @@ async fn open_pull<'a>(
     tracked: &TrackedPull,
     args: Vec<String>,
 ) -> Result<CommandResult<'a>> {
-    // A button is bound to its head. Forges count whole seconds.
-    let was_seen = cmd.stamp.is_some()
-        || tracked.head_since
-            <= cmd.sent_at
-                + if cmd.actor.way == CommandSource::Comment {
-                    999
-                } else {
-                    0
-                };
+    // A forge gives a comment's time in whole seconds.
+    let sent_by = match cmd.actor.way {
+        CommandSource::Comment => cmd.sent_at + 999,
+        _ => cmd.sent_at,
+    };
+    // A button is bound to its head.
+    let was_seen = cmd.stamp.is_some() || tracked.head_since <= sent_by;
     ensure!(was_seen || !tracked.pull.is_fork, Refusal::HeadIsNew);
     let (projects, is_of_pull) = chosen_projects(cmd, tracked).await?;
     let notice = NoticeKind::Planning {
         args: engine_args::shown(&args),
     };
-    let ctx = match (keys(&projects), args) {
+    let scope = match (keys(&projects), args) {
         (projects, args) if !is_of_pull || !args.is_empty() => RunScope::Aside { projects, args },
         (projects, _) if projects.is_empty() => RunScope::Asked,
         (projects, _) => RunScope::Again { projects },
@@ -64,7 +62,7 @@ async fn open_pull<'a>(
     let repo = change.repo.name.clone();
     let pull = tracked.id.clone();
     let earlier = change.tx.unfinished_runs(&pull).await?;
-    let run = change.tx.add_run(tracked, &ctx).await?;
+    let run = change.tx.add_run(tracked, &scope).await?;
     if run.is_aside() {
         change
             .tx
@@ -76,7 +74,7 @@ async fn open_pull<'a>(
             .await?;
         return Ok(change.finish(notice));
     }
-    if ctx == RunScope::Asked {
+    if scope == RunScope::Asked {
         change.tx.invalidate_plans_of(&pull, None).await?;
     }
     for mut earlier in earlier.into_iter().filter(|earlier| !earlier.is_aside()) {

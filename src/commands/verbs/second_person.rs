@@ -163,21 +163,17 @@ pub async fn notice(
         with_remaining: options.remaining,
     };
     change.audience.includes_channel = !destructive.is_empty();
-    if let Some(repair) = chosen
-        .iter()
-        .find_map(Target::repair)
-        .filter(|_| !matches!(weight, Weight::Emergency))
-    {
-        return Ok(NoticeKind::RepairConfirmed {
-            verb: repair.verb().to_owned(),
-            forgotten: reports.iter().flat_map(Report::forgotten).collect(),
-        });
-    }
     if matches!(weight, Weight::Emergency) {
         change.audience.alerted = keys(destructive.iter().map(|target| &target.project));
         return Ok(NoticeKind::ConfirmedAlone {
             confirmation,
             reason: options.reason.clone().unwrap_or_default(),
+        });
+    }
+    if let Some(repair) = chosen.iter().find_map(Target::repair) {
+        return Ok(NoticeKind::RepairConfirmed {
+            verb: repair.verb().to_owned(),
+            forgotten: reports.iter().flat_map(Report::forgotten).collect(),
         });
     }
     Ok(NoticeKind::Confirmed(confirmation))

@@ -35,7 +35,7 @@ pub async fn waive<'a>(
     policy: Option<&str>,
     reason: Option<String>,
 ) -> Result<CommandResult<'a>> {
-    let found = breaches(cmd, policy, &mut cmd.ctx.read().await?).await?;
+    let found = violations(cmd, policy, &mut cmd.ctx.read().await?).await?;
     let own = own_among(cmd, found).await?;
     let of_branch = own
         .iter()
@@ -47,7 +47,7 @@ pub async fn waive<'a>(
     }
 
     let mut change = cmd.begin().await?;
-    let now = breaches(cmd, policy, &mut change.tx).await?;
+    let now = violations(cmd, policy, &mut change.tx).await?;
     let still_stands = |old: &Violation| {
         now.iter()
             .any(|it| (&it.plan, &it.finding) == (&old.plan, &old.finding))
@@ -98,7 +98,7 @@ pub async fn waive<'a>(
 
 /// Returns the violations to waive: those of held plans, if there are any. A plan that came after
 /// the command is not one that the asker has seen.
-async fn breaches(
+async fn violations(
     cmd: &CommandContext<'_>,
     policy: Option<&str>,
     tx: &mut ReadTx,

@@ -29,7 +29,7 @@ const MANY_TRIES: u32 = 300;
 /// The tries after which any other denied message is given up. They take about a week.
 const MAX_TRIES: u32 = 2_000;
 /// An alert goes to the pull once Slack has failed this often, which takes some seconds.
-const MAX_RETRIES: u32 = 3;
+const SLACK_RETRIES_OF_ALERT: u32 = 3;
 const WAIT_FOR_GROUP_AHEAD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -196,14 +196,10 @@ fn is_hopeless(error: &anyhow::Error, message: &Message, failures: u32) -> bool 
     match error.downcast_ref() {
         Some(RemoteError::Invalid(_)) => true,
         Some(RemoteError::NotFound(_)) => failures >= MANY_TRIES,
-        Some(RemoteError::Denied(_) | RemoteError::Declined(_)) => {
-            failures
-                >= if matches!(message, Message::Status(_)) {
-                    MANY_TRIES
-                } else {
-                    MAX_TRIES
-                }
-        }
+        Some(RemoteError::Denied(_) | RemoteError::Declined(_)) => match message {
+            Message::Status(_) => failures >= MANY_TRIES,
+            _ => failures >= MAX_TRIES,
+        },
         _ => false,
     }
 }
@@ -273,7 +269,10 @@ async fn record_failure(
         Some(RemoteError::Unavailable(_) | RemoteError::RateLimited(_))
     );
     let (mut tx, repo) = ctx.lock().await?;
-    if is_alert(&due.key) && due.remote_id.is_none() && (!may_pass || failures >= MAX_RETRIES) {
+    if is_alert(&due.key)
+        && due.remote_id.is_none()
+        && (!may_pass || failures >= SLACK_RETRIES_OF_ALERT)
+    {
         tx.notify().alert_on_pull(&due.key, &message).await?;
     }
     if !is_hopeless {

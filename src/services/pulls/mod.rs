@@ -48,7 +48,7 @@ pub async fn refresh(ctx: RepoContext<'_>, number: u64) -> Result<Option<Tracked
         .map(|()| Some(tracked))
 }
 
-/// Returns the pull as it is stored, if it is.
+/// Returns the pull as it is stored, or else reads it from the forge. `None` if there is no such pull.
 pub async fn known(ctx: RepoContext<'_>, number: u64) -> Result<Option<TrackedPull>> {
     let repo = ctx.repo().await?;
     let stored = ctx.read().await?.pull_numbered(&repo.id, number).await?;
