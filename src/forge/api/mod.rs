@@ -253,13 +253,15 @@ impl Api {
         }
         let cached = call
             .is_polled
-            .then(|| self.etag_cache.lock().recall(call))
+            .then(|| self.etag_cache.lock().recall(call, Instant::now()))
             .flatten();
         let etag = cached.as_ref().and_then(Reply::etag);
         let reply = self.circuit_breaker.guard(self.follow(call, etag)).await?;
         self.record_rate_limit(&reply, &quota, &narrowest)?;
         Ok(if call.is_polled {
-            self.etag_cache.lock().complete(call, reply, cached)
+            self.etag_cache
+                .lock()
+                .complete(call, reply, cached, Instant::now())
         } else {
             reply
         })
