@@ -187,7 +187,7 @@ impl Describer<'_> {
             .strip_suffix(":*")
             .is_some_and(|service| !service.contains([':', '/', ' ']));
         let text = match self.checkout {
-            Some(checkout) => checkout.replace_in(text.to_owned()),
+            Some(checkout) => checkout.shown_in(text),
             None => text.to_owned(),
         };
         if ANY_ADDRESS.contains(&text.as_str()) {

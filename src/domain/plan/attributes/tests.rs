@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::domain::plan::Report;
-use crate::domain::plan::testing::{change, plan_of};
+use crate::domain::plan::testing::{change, checkout_at, plan_of};
 use crate::util::redact::Secrets;
 
 fn edits_of(change: Value, secrets: &[&str]) -> Edits {
@@ -154,6 +154,18 @@ fn a_rule_that_is_sensitive_as_a_whole_does_not_show_its_ports() {
     assert_eq!(
         lines(&edits_of(change, &[])),
         ["ingress[0]: Sensitive > Sensitive"]
+    );
+}
+
+#[test]
+fn a_path_in_the_checkout_is_shown_without_the_runs_folder() {
+    let file = |name| json!({"source": format!("/work/1/{name}.zip")});
+    let mut plan = plan_of(json!({"resource_changes": [update(file("old"), file("new"))]}));
+    plan.checkout = Some(checkout_at("/work/1"));
+    let report = Report::of(&plan, "", &Secrets::default().redactor());
+    assert_eq!(
+        lines(&report.changes[0].edits),
+        ["source: (checkout)/old.zip > (checkout)/new.zip"]
     );
 }
 

@@ -15,6 +15,9 @@ const FILES: [(&str, &str); 3] = [
     ("archive_file", "output_path"),
 ];
 
+const CACHE_TOKEN: &str = "\0cache";
+const CHECKOUT_TOKEN: &str = "\0checkout";
+
 /// The folders in which a plan was made.
 pub struct CheckoutPaths {
     pub root: String,
@@ -36,14 +39,21 @@ impl CheckoutPaths {
         let json = self
             .cache
             .as_ref()
-            .map(|cache| json.replace(cache, "\0cache"))
+            .map(|cache| json.replace(cache, CACHE_TOKEN))
             .unwrap_or(json);
         let json = self
             .homes
             .as_ref()
             .map(|(private, real)| json.replace(private, real))
             .unwrap_or(json);
-        json.replace(&self.root, "\0checkout")
+        json.replace(&self.root, CHECKOUT_TOKEN)
+    }
+
+    /// Does as `replace_in` does, with tokens that people can read.
+    pub fn shown_in(&self, text: &str) -> String {
+        self.replace_in(text.to_owned())
+            .replace(CACHE_TOKEN, "(cache)")
+            .replace(CHECKOUT_TOKEN, "(checkout)")
     }
 
     /// Returns `before` with the paths of earlier runs replaced by this run's, as if the last apply
