@@ -259,6 +259,7 @@ impl Rollout {
             by_hand: named(&["resolved"]),
             superseded: named(&["superseded"]),
             is_cancelled: !troubles.is_empty()
+                && more_troubles == 0
                 && troubles
                     .iter()
                     .all(|trouble| matches!(trouble.project.stop, Some(Stop::Cancelled { .. }))),
@@ -334,7 +335,7 @@ fn group<'a>(troubled: impl Iterator<Item = &'a Target>) -> Vec<Trouble> {
     }
     let trouble = |group: Vec<&Target>| Trouble {
         names: group.iter().map(|target| target.name.clone()).collect(),
-        project: group[0].clone(),
+        project: Target::of_group(&group),
     };
     groups.into_iter().map(trouble).collect()
 }

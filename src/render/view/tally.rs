@@ -7,7 +7,7 @@ use crate::domain::plan::{Action, Totals};
 #[derive(Clone, Default, Serialize)]
 pub(super) struct Tally {
     #[serde(flatten)]
-    totals: Totals,
+    pub totals: Totals,
     /// Destroys and replacements together.
     pub destructive: usize,
     /// The counts that are not zero.

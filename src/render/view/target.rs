@@ -7,7 +7,7 @@ use super::tally::Tally;
 use super::{DIFFERENCES_SHOWN, Lock, Names, Project, first_differences};
 use crate::config::SlackDetail;
 use crate::domain::plan::repair::{Repair, StateLock};
-use crate::domain::plan::{Difference, Report};
+use crate::domain::plan::{Difference, Report, Totals};
 use crate::domain::rollout::gate::HoldReason;
 use crate::domain::rollout::target::{self, FailureKind, Stop, TargetState};
 use crate::render::excerpt::excerpt;
@@ -248,6 +248,16 @@ impl Target {
             .is_some_and(|it| it.state != self.state)
     }
 
+    /// Returns the view of targets that have the same trouble: the first, with the totals of all.
+    pub fn of_group(group: &[&Self]) -> Self {
+        let first = group[0].clone();
+        let all = group.iter().flat_map(|it| &it.totals).map(|it| it.totals);
+        Self {
+            totals: first.totals.is_some().then(|| all.sum::<Totals>().into()),
+            ..first
+        }
+    }
+
     /// Whether an alert can describe the trouble of both at once.
     pub fn has_same_trouble(&self, other: &Self) -> bool {
         (self.state, self.reason, self.stage, &self.excerpt)
@@ -280,5 +290,18 @@ mod tests {
         };
         assert!(read_by("app").has_same_trouble(&read_by("app")));
         assert!(!read_by("app").has_same_trouble(&read_by("dns")));
+    }
+
+    #[test]
+    fn a_group_has_the_totals_of_all_its_projects() {
+        let adding = |add| Target {
+            totals: Some(Tally::from(Totals {
+                add,
+                ..Totals::default()
+            })),
+            ..Target::default()
+        };
+        let group = Target::of_group(&[&adding(1), &adding(2)]);
+        assert_eq!(group.totals.unwrap().totals.add, 3);
     }
 }
