@@ -80,17 +80,42 @@ impl Starting for Running {
         let Some(status) = self.child.try_wait()?.filter(|status| !status.success()) else {
             return Ok(Delay::Unknown);
         };
-        let mut said = vec![0; MAX_ERROR];
-        let from = self
-            .errors
-            .metadata()?
-            .len()
-            .saturating_sub(MAX_ERROR as u64);
-        let length = self.errors.read_at(&mut said, from)?;
-        let said = String::from_utf8_lossy(&said[..length]).replace(&self.token, "(its token)");
+        let said = end_of(&self.errors, &self.token)?;
         Ok(Delay::Final(format!(
-            "its command ended with {status}\n{}",
-            said.trim()
+            "its command ended with {status}\n{said}"
         )))
+    }
+}
+
+/// Returns the end of what a command has printed, without the runner's token.
+fn end_of(errors: &File, token: &str) -> Result<String> {
+    let from = errors.metadata()?.len().saturating_sub(MAX_ERROR as u64);
+    let mut bytes = vec![0; MAX_ERROR];
+    let length = errors.read_at(&mut bytes, from)?;
+    let text = String::from_utf8_lossy(&bytes[..length]);
+    let text = match from {
+        0 => &text,
+        // The word that is cut in two may be the token.
+        _ => text.trim_start_matches(|c: char| !c.is_whitespace()),
+    };
+    Ok(text.trim().replace(token, "(its token)"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn no_part_of_the_token_is_left_wherever_the_cut_falls() {
+        let token = "0123456789";
+        for length in MAX_ERROR - 15..MAX_ERROR - 2 {
+            let rest = "x".repeat(length);
+            let mut errors = tempfile::tempfile().unwrap();
+            write!(errors, "bad token {token} {rest}").unwrap();
+            let said = end_of(&errors, token).unwrap();
+            assert!(said.ends_with(&rest) && !said.contains('9'), "{length}");
+        }
     }
 }
