@@ -22,11 +22,13 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
         visit("page", Template::Attention(&console(attention)))?;
     }
     let applied = state::applied(Trigger::Landing, AppliedOutcome::Applied);
-    let applies = view::Applies {
-        applies: page(vec![json::Apply::of(&applied).shortened(1, None)]),
-        mistake: Some("since"),
-    };
-    visit("page", Template::Applies(&console(applies)))?;
+    for mistake in [None, Some("since")] {
+        let applies = view::Applies {
+            applies: page(vec![json::Apply::of(&applied).shortened(1, None)]),
+            mistake,
+        };
+        visit("page", Template::Applies(&console(applies)))?;
+    }
     let sign_in = view::SignIn {
         base: BASE.into(),
         forges: vec!["github".into()],

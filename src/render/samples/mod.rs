@@ -60,6 +60,9 @@ pub fn each<E>(mut visit: impl FnMut(&'static str, Template) -> Result<(), E>) -
         "slack",
         Template::Plan(&thread(pull(), Some(half_planned()))),
     )?;
+    let just_begun = thread(pull(), Some(just_begun()));
+    visit("slack", Template::Plan(&just_begun))?;
+    visit("slack", Template::PullStatus(&just_begun))?;
     visit(
         "slack",
         Template::Plan(&view::Thread::of(
@@ -478,6 +481,14 @@ fn half_planned() -> RunResults {
     results.run.state = RunState::Planning;
     let early = report(Class::Changes, &[Action::Add]);
     results.run.early_plans = vec![EarlyPlan::of(&results.plans[0].project.key, &early)];
+    results
+}
+
+/// A run with more projects to plan than are listed.
+fn just_begun() -> RunResults {
+    let names = (1..=22).map(|number| format!("apps/{number:02}"));
+    let mut results = results(names.map(|name| plan(&name, &[], None)).collect());
+    results.run.state = RunState::Planning;
     results
 }
 

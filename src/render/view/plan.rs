@@ -21,6 +21,8 @@ use crate::render::excerpt::excerpt;
 use crate::render::flowchart;
 
 const MAX_CHARTED: usize = 40;
+/// The most projects that are listed while they are still being planned.
+const PLANNING_SHOWN: usize = 20;
 
 /// The view of one run of a pull, with the plans of all its projects.
 #[derive(Serialize)]
@@ -42,6 +44,8 @@ pub struct Plan {
     is_layered: bool,
     /// The projects by layer, without those in `clean`.
     layers: Vec<Layer>,
+    /// How many projects that are still being planned are left out of `layers`.
+    more_planning: usize,
     /// What plans without a refresh have found in projects that are still being planned.
     early_plans: Vec<EarlyPlan>,
     clean: Names,
@@ -196,8 +200,14 @@ impl Plan {
         let mut layered: Vec<(usize, &ProjectPlan)> =
             in_layers(plans.iter().collect(), |plan| &plan.project);
         let is_layered = layered.iter().any(|(layer, _)| *layer > 0);
-        layered.retain(|(_, plan)| {
-            !is_silent(plan) && (plan.report.is_some() || run.state == RunState::Planning)
+        let mut planning = 0_usize;
+        layered.retain(|(_, plan)| match plan.report {
+            Some(_) => !is_silent(plan),
+            None if run.state == RunState::Planning => {
+                planning += 1;
+                planning <= PLANNING_SHOWN
+            }
+            None => false,
         });
         let (problem, error, conflicts) = match &run.problem {
             None => (None, "", &[][..]),
@@ -238,6 +248,7 @@ impl Plan {
             totals: Totals::of(reports.clone().flat_map(|report| &report.changes)).into(),
             is_layered,
             layers: Layer::all(&layered, detail),
+            more_planning: planning.saturating_sub(PLANNING_SHOWN),
             early_plans: plans.iter().filter_map(early_plan).collect(),
             clean: those(&is_silent),
             blocked: those(&ProjectPlan::is_blocked),
