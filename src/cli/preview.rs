@@ -127,7 +127,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         binary,
         downloads,
         None,
-        [environment.clone(), environment.clone()],
+        &environment,
+        environment.clone(),
         RunLimits::NONE,
     )?;
     let run_context = RunContext::of(

@@ -144,6 +144,17 @@ impl ApplyFolder<'_> {
         !self.is_running() && self.0.join(PENDING_FILE).exists()
     }
 
+    /// Waits for the apply to end, and returns how it has.
+    pub async fn until_ended(&self, own_secrets: &Secrets) -> ApplyOutcome {
+        const CHECK_INTERVAL: Duration = Duration::from_millis(20);
+        loop {
+            match self.ending(own_secrets) {
+                Some(outcome) => return outcome,
+                None => tokio::time::sleep(CHECK_INTERVAL).await,
+            }
+        }
+    }
+
     /// Returns how the apply ended, whichever server started it. `None` while it runs.
     pub fn ending(&self, own_secrets: &Secrets) -> Option<ApplyOutcome> {
         if self.is_running() {

@@ -5,7 +5,7 @@ mod catalog;
 mod change;
 mod digests;
 mod discover;
-pub mod discovered;
+mod discovered;
 mod eval;
 pub mod file_kinds;
 mod impact;

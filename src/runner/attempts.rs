@@ -138,6 +138,10 @@ impl AttemptFolder<'_> {
         ApplyFolder(&self.path).ending(self.own_secrets)
     }
 
+    pub async fn until_ended(&self) -> ApplyOutcome {
+        ApplyFolder(&self.path).until_ended(self.own_secrets).await
+    }
+
     /// Returns what the engine has printed so far, with the secrets taken out.
     pub fn progress(&self) -> Option<String> {
         ApplyFolder(&self.path).progress(self.own_secrets)

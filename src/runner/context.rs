@@ -88,12 +88,12 @@ impl Runner {
             sandbox.readable.push(data_dir.engines()?);
         }
         let limits = sandbox::run_limits(&settings, sandbox.clone(), &environment);
-        let environments = [Environment::for_person(variables), environment.clone()];
         let engines = Engines::open(
             programs.engine,
             data_dir.engines()?,
             releases(&settings),
-            environments,
+            &Environment::for_person(variables),
+            environment.clone(),
             limits.clone(),
         )?;
         let providers = Arc::new(Providers::open(

@@ -46,7 +46,8 @@ affinity: {}
 extraVolumes: []
 extraVolumeMounts: []
 
-# It leads to the routes for webhooks, Slack, the pages of runs and OIDC. /metrics and /runner stay inside.
+# It leads to webhooks, Slack's routes, the API, the console, the pages of runs and OIDC. /metrics and /runner stay
+# inside.
 ingress:
   enabled: false
   host: ""

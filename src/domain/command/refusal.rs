@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{ParseError, Verb};
-use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::merge_blocker::MergeBlocker;
 use crate::domain::rights::{Access, Privilege};
 use crate::domain::rollout::holder::Holder;
 

@@ -1,9 +1,9 @@
 //! Describes repositories and pulls in a form that is the same for every forge.
 
-pub mod approval;
 pub mod comment;
 pub mod event;
 pub mod label;
+pub mod merge_blocker;
 pub mod merge_queue;
 pub mod polling;
 pub mod reuse;

@@ -15,7 +15,8 @@ pub enum Purpose {
     /// The plan is only to be shown. It gets `plan_env`, takes no state lock, may use mocks, and
     /// its file is deleted at once.
     Speculative,
-    /// The plan is to be applied if the gate allows. It gets `apply_env`, and takes the state lock.
+    /// The plan is to be applied if the gate allows. It gets `apply_env`. It takes the state lock too,
+    /// unless it has only a plan's OIDC token.
     ForApply,
 }
 

@@ -71,7 +71,8 @@ impl Engines {
         configured: Option<PathBuf>,
         folder: PathBuf,
         releases: Option<Releases>,
-        [process, environment]: [Environment; 2],
+        process: &Environment,
+        environment: Environment,
         limits: RunLimits,
     ) -> Result<Self> {
         for entry in std::fs::read_dir(&folder)? {
@@ -80,7 +81,7 @@ impl Engines {
                 RunFolder::remove(&path);
             }
         }
-        let places = InstallDirs::of(&process, &folder);
+        let places = InstallDirs::of(process, &folder);
         let runtime = Handle::current();
         Ok(Self {
             configured,

@@ -16,7 +16,7 @@ use super::rest::{Dialect, RestForge, comments, webhook, wire};
 use crate::config::{ForgeSettings, Secret};
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::merge_blocker::MergeBlocker;
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::remote::rate_limit::Throttle;
 use crate::domain::remote::{RemoteResult, unless_gone};

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Gitea;
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::{MergeBlocker, unmet_checks};
+use crate::domain::pull::merge_blocker::{MergeBlocker, unmet_checks};
 use crate::domain::pull::review::valid_approvals;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::RemoteResult;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::domain::commit::CommitId;
 use crate::domain::pull::RepoName;
-use crate::domain::pull::approval::Check;
+use crate::domain::pull::merge_blocker::Check;
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, Call, encoded};
 

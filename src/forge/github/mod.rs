@@ -28,7 +28,7 @@ use crate::config::{ForgeSettings, Secret};
 use crate::domain::Timestamp;
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::{Check, MergeBlocker};
+use crate::domain::pull::merge_blocker::{Check, MergeBlocker};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::remote::rate_limit::Throttle;
 use crate::domain::remote::{RemoteResult, unless_gone};

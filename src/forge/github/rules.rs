@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::rulesets::Rules;
 use super::{checks, graphql, required_reviewers};
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::{MergeBlocker, unmet_checks};
+use crate::domain::pull::merge_blocker::{MergeBlocker, unmet_checks};
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult};
 use crate::forge::api::{Api, encoded};

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::graphql::Reviews;
 use super::required_reviewers::RequiredReviewer;
-use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::merge_blocker::MergeBlocker;
 use crate::domain::pull::{MergeMethod, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult, unless_gone};
 use crate::forge::api::{Api, encoded};

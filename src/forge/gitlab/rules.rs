@@ -8,7 +8,7 @@ use super::wire::{Job, MergeRequest, Pipeline};
 use super::{GitLab, approvals, ci, statuses};
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::merge_blocker::MergeBlocker;
 use crate::domain::pull::{Pull, RepoName};
 use crate::domain::remote::{RemoteError, RemoteResult};
 

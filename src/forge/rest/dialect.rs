@@ -8,7 +8,7 @@ use crate::config::Secret;
 use crate::domain::Timestamp;
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status::StatusNames;
-use crate::domain::pull::approval::{Check, MergeBlocker};
+use crate::domain::pull::merge_blocker::{Check, MergeBlocker};
 use crate::domain::pull::{MergeMethod, Pull, RepoName};
 use crate::domain::remote::RemoteResult;
 use crate::domain::rights::{Access, RequiredPermissions};

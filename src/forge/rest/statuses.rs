@@ -7,7 +7,7 @@ use super::wire::User;
 use crate::domain::commit::CommitId;
 use crate::domain::commit_status;
 use crate::domain::pull::RepoName;
-use crate::domain::pull::approval::Check;
+use crate::domain::pull::merge_blocker::Check;
 use crate::domain::remote::RemoteResult;
 use crate::forge::api::Api;
 

@@ -25,7 +25,6 @@ use crate::services::heartbeat;
 use crate::store::{Attempt, Priority, ReadTx};
 use crate::transaction::RepoTx;
 
-const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(250);
 /// How often a server that is stopping tries to record a result. After that it leaves it in its
 /// folder for the next start.
@@ -42,14 +41,8 @@ pub(super) async fn monitor(
     if attempt.host != ctx.app.data_dir.host {
         return monitor_other_server(ctx, attempt).await;
     }
-    let ending = async {
-        loop {
-            match ctx.app.runner.attempt(&attempt.folder).ending() {
-                Some(ending) => return ending,
-                None => tokio::time::sleep(CHECK_INTERVAL).await,
-            }
-        }
-    };
+    let folder = ctx.app.runner.attempt(&attempt.folder);
+    let ending = folder.until_ended();
     let log = log_of(ctx, target);
     let look_after = || async {
         tokio::join!(

@@ -8,7 +8,7 @@ use super::Planning;
 use crate::domain::project::Project;
 use crate::domain::project::config::{ProjectRules, Requirement};
 use crate::domain::pull::Pull;
-use crate::domain::pull::approval::MergeBlocker;
+use crate::domain::pull::merge_blocker::MergeBlocker;
 use crate::domain::pull::run::{ProjectPlan, RunScope, Skipped};
 
 const MERGEABLE_TIMEOUT: Duration = Duration::from_secs(60);

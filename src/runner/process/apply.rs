@@ -1,6 +1,6 @@
 //! Applies a plan on a runner, once the server says so, and reports how that has ended.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -15,8 +15,6 @@ use crate::runner::tokens::Grant;
 use crate::runner::workdir::Workdir;
 use crate::util::redact::Secrets;
 use crate::util::text::in_full;
-
-const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub async fn apply_if_told(
     machine: &Machine,
@@ -51,7 +49,7 @@ pub async fn apply_if_told(
         )
         .await
         {
-            Ok(()) => until_ended(&folder).await,
+            Ok(()) => folder.until_ended(&Secrets::default()).await,
             Err(error) => ApplyOutcome::Failed(Failure::new(FailureKind::Apply, in_full(&error))),
         }
     };
@@ -101,15 +99,6 @@ async fn start(
         .start(saved, settings.lock_timeout, settings.apply_time)
         .await
         .map(drop)
-}
-
-async fn until_ended(folder: &ApplyFolder<'_>) -> ApplyOutcome {
-    loop {
-        match folder.ending(&Secrets::default()) {
-            Some(outcome) => return outcome,
-            None => tokio::time::sleep(CHECK_INTERVAL).await,
-        }
-    }
 }
 
 /// Tells the server how the apply goes. That goes on whether or not the server can be reached.

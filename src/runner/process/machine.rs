@@ -56,12 +56,12 @@ impl Machine {
             .enable(settings.confinement)
             .context("on the runner")?;
         let limits = confined(sandbox.as_ref(), &settings, &environment);
-        let environments = [Environment::for_person(&variables), environment.clone()];
         let engines = Engines::open(
             binary,
             engines,
             settings.releases.take(),
-            environments,
+            &Environment::for_person(&variables),
+            environment.clone(),
             limits,
         )?;
         crate::git::use_usual_umask();
