@@ -130,7 +130,10 @@ impl Notifier<'_> {
             };
         if has_own_thread {
             let view = self.queries().rollout_view(rollout, targets).await?;
-            let sections = self.renderer().slack_single(Template::Request(&view));
+            let sections = self.renderer().slack_single(match rollout.cause {
+                Trigger::Removal => Template::Removal(&view),
+                _ => Template::Request(&view),
+            });
             let buttons = self.rollout_buttons(rollout, targets);
             let channel = self
                 .ctx

@@ -78,6 +78,8 @@ pub enum Template<'a> {
     HeadApply(&'a view::Thread),
     /// The root of the thread of a rollout that was asked of a repository, and not of a pull.
     Request(&'a view::Rollout),
+    /// The root of the thread about projects that a direct push has deleted.
+    Removal(&'a view::Rollout),
     Backlog(&'a view::Backlog),
     Digest(&'a view::Digest),
     Remark(&'a view::Remark),
@@ -98,6 +100,15 @@ pub enum Template<'a> {
         action: Action,
     },
     Question {
+        action: Action,
+        #[serde(flatten)]
+        view: &'a view::Question,
+    },
+    /// The label of a button that repairs a state, or decides what becomes of its resources.
+    StateButton {
+        action: Action,
+    },
+    StateQuestion {
         action: Action,
         #[serde(flatten)]
         view: &'a view::Question,
@@ -129,7 +140,18 @@ pub enum Template<'a> {
     Incident(&'a json::Incident),
 }
 
-impl Template<'_> {
+impl<'a> Template<'a> {
+    /// Returns the templates of a button's label, and of its question.
+    fn of_button(action: Action, view: &'a view::Question) -> [Self; 2] {
+        match action {
+            Action::Destroy | Action::Keep | Action::ConfirmRepair | Action::FreeStateLock => [
+                Self::StateButton { action },
+                Self::StateQuestion { action, view },
+            ],
+            _ => [Self::Button { action }, Self::Question { action, view }],
+        }
+    }
+
     fn name(self) -> &'static str {
         self.into()
     }
@@ -261,16 +283,12 @@ impl Renderer {
     /// Renders a button's label, and the question that Slack asks before it acts. A button whose
     /// question is empty acts at once.
     pub fn button(&self, action: Action, binding: Binding, view: &view::Question) -> Button {
-        let question = Some(shorten(
-            &self.terminal(Template::Question { action, view }),
-            BUTTON_QUESTION,
-        ));
-        let label = shorten(&self.terminal(Template::Button { action }), BUTTON_LABEL);
+        let [label, question] = Template::of_button(action, view).map(|page| self.terminal(page));
         Button {
             action,
             binding,
-            label,
-            question: question.filter(|question| !question.is_empty()),
+            label: shorten(&label, BUTTON_LABEL),
+            question: (!question.is_empty()).then(|| shorten(&question, BUTTON_QUESTION)),
         }
     }
 

@@ -40,6 +40,25 @@ fn overriding(file: &str, source: &str) -> Result<Renderer, String> {
 }
 
 #[test]
+fn the_released_templates_serve_as_overrides() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/templates");
+    let files = walkdir::WalkDir::new(folder).min_depth(2).into_iter();
+    let overrides = files.map(|file| {
+        let path = file.unwrap().into_path();
+        let name = path.strip_prefix(folder).unwrap().display().to_string();
+        (name, std::fs::read_to_string(path).unwrap())
+    });
+    let renderer = Renderer::new(&overrides.collect(), &BotName::default()).unwrap();
+
+    // The released wording has no words for this button, which must still ask before it acts.
+    let view = view::Question::default();
+    let [label, question] =
+        Template::of_button(Action::FreeStateLock, &view).map(|page| renderer.terminal(page));
+    assert_eq!(label, "Free state lock");
+    assert!(question.contains("can corrupt the state"), "{question}");
+}
+
+#[test]
 fn a_mistake_in_an_override_stops_the_start() {
     let cases = [
         (

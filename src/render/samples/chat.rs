@@ -124,14 +124,9 @@ fn each_of_slack_alone<E>(
         Keep,
         ConfirmRepair,
     ] {
-        visit("slack", Template::Button { action })?;
-        visit(
-            "slack",
-            Template::Question {
-                action,
-                view: &question,
-            },
-        )?;
+        for page in Template::of_button(action, &question) {
+            visit("slack", page)?;
+        }
     }
     use CommentKind::*;
     for kind in [

@@ -23,8 +23,15 @@ use crate::render::{Template, view};
 const LOCKED: &str = "Error: Error acquiring the state lock\nLock Info:\n  ID: 0a1b\n  Who: kim@laptop\n  Created: 2026-03-01 10:15:07 +0000 UTC";
 
 pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) -> Result<(), E> {
-    for rollout in removals().iter().chain(&repairs()) {
-        visit("slack", Template::Request(rollout))?;
+    let removals = removals();
+    let repairs = repairs();
+    for removal in &removals {
+        visit("slack", Template::Removal(removal))?;
+    }
+    for repair in &repairs {
+        visit("slack", Template::Request(repair))?;
+    }
+    for rollout in removals.iter().chain(&repairs) {
         visit("slack", Template::Result(rollout))?;
         visit("forge", Template::Result(rollout))?;
     }
@@ -32,10 +39,10 @@ pub fn each<E>(visit: &mut impl FnMut(&'static str, Template) -> Result<(), E>) 
         state: failed(FailureKind::Plan, LOCKED),
         ..Target::sample(1, "db", &[])
     };
-    let action = Button::FreeStateLock;
-    let view = &view::Question::of_state_locks(&[locked]);
-    visit("slack", Template::Button { action })?;
-    visit("slack", Template::Question { action, view })?;
+    let question = view::Question::of_state_locks(&[locked]);
+    for page in Template::of_button(Button::FreeStateLock, &question) {
+        visit("slack", page)?;
+    }
 
     let outputs = [
         ("id".into(), Some("\"vpc-1\"".into())),
