@@ -238,16 +238,7 @@ async fn a_merge_on_the_same_project_neither_deadlocks_nor_rolls_back(world: &mu
         &last_reply(world, &second),
         &["`net`: waits, as `net` is locked by #1"],
     );
-    assert_eq!(
-        world
-            .forge
-            .statuses(&waiting, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &waiting, APPLY).await, "pending");
 
     // The merge waits for the pull, so the pull's next layer must not wait for the merge.
     comment(world, Role::Author, &first, "apply")

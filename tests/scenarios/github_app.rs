@@ -40,14 +40,12 @@ async fn an_app_does_the_whole_job_on_two_tokens(world: &mut World) {
     become_app(world, 3600).await;
     world.setup.poll_only();
     world.setup.repo_name = "acme/*".into();
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     world.start().await;
     world
         .traffic
@@ -143,14 +141,12 @@ async fn what_an_app_lacks_is_named_and_its_tokens_are_not(world: &mut World) {
         .permit("contents=read,pull_requests=write")
         .await;
     world.setup.repo = "[[repo]]\nforge = \"github\"\nname = \"acme/modules\"".into();
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     world.start().await;
     until_logged(
         world,

@@ -202,16 +202,7 @@ async fn an_open_pull_is_applied_layer_by_layer(world: &mut World) {
         .await
         .done("applying");
     let held = until_said(world, "The next layer is planned", 1).await;
-    assert_eq!(
-        world
-            .forge
-            .statuses(&pull.head, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &pull.head, APPLY).await, "pending");
     click(world, Member::Reviewer, &held, "Apply remaining layers")
         .await
         .refused("approved_before_plan");

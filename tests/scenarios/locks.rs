@@ -25,16 +25,7 @@ async fn merge_and_wait(world: &World, title: &str, files: &[(&str, &str)]) -> (
     let pull = planned_pull(world, title, files).await;
     let commit = world.merge(&pull, "squash").await;
     world.settle().await;
-    assert_eq!(
-        world
-            .forge
-            .statuses(&commit, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &commit, APPLY).await, "pending");
     (pull, commit)
 }
 

@@ -5,7 +5,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use testkit::cable::{Cable, Link};
 use testkit::forge::Role;
 use testkit::slack::Fault;
-use testkit::world::World;
+use testkit::world::{Pull, World};
 use testkit::{traffic, until};
 
 use crate::support::*;
@@ -115,22 +115,35 @@ async fn an_engine_that_dies_leaves_an_unknown_outcome_and_is_not_retried(world:
 async fn slack_being_down_delays_nothing_but_its_messages(world: &mut World) {
     begin_with(world, &["app"], &[]).await;
     world.slack.set_down(true);
+    let pull = land_without_slack(world).await;
+    world.slack.set_down(false);
+    world.restart_and_settle().await;
+    assert_thread_is_whole(world, &pull);
+}
+
+async fn slack_being_slow_delays_nothing_but_its_messages(world: &mut World) {
+    begin_with(world, &["app"], &[]).await;
+    world.slack.set_hanging(true);
+    let pull = land_without_slack(world).await;
+    world.slack.set_hanging(false);
+    world.settle().await;
+    assert_thread_is_whole(world, &pull);
+}
+
+async fn land_without_slack(world: &World) -> Pull {
     let pull = world
         .open_pull("Add", &[("app/main.tf", &traced(world, "app"))])
         .await;
     world.until_status(&pull.head, PLAN, "success").await;
-    world
-        .until_status(&world.merge(&pull, "merge").await, APPLY, "success")
-        .await;
+    let commit = world.merge(&pull, "merge").await;
+    world.until_status(&commit, APPLY, "success").await;
     assert_eq!(world.slack.messages(), []);
+    pull
+}
 
-    world.slack.set_down(false);
-    world.restart_and_settle().await;
-    let thread: Vec<String> = world
-        .thread(&pull)
-        .into_iter()
-        .map(|message| message.text)
-        .collect();
+#[track_caller]
+fn assert_thread_is_whole(world: &World, pull: &Pull) {
+    let thread = Vec::from_iter(world.thread(pull).into_iter().map(|message| message.text));
     assert_eq!(thread.len(), 3);
     assert_has(
         &thread.join("\n"),
@@ -168,16 +181,7 @@ async fn the_status_is_not_green_until_the_comment_is_there(world: &mut World) {
         (world.count("jobs WHERE failures > 1").await > 0).then_some(())
     })
     .await;
-    assert_eq!(
-        world
-            .forge
-            .statuses(&pull.head, PLAN)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &pull.head, PLAN).await, "pending");
 
     // The retry looks for its own comment on every page, and is not taken in by someone else's copy
     // of its marker.
@@ -352,31 +356,6 @@ async fn an_engine_whose_supervisor_is_killed_is_waited_for(world: &mut World) {
     release(world);
     expect(world, &commit, APPLY, "failure").await;
     assert_has(&world.alerts()[0].text, &["`app`: outcome unknown"]);
-}
-
-async fn slack_being_slow_delays_nothing_but_its_messages(world: &mut World) {
-    begin_with(world, &["app"], &[]).await;
-    world.slack.set_hanging(true);
-    let pull = world
-        .open_pull("Add", &[("app/main.tf", &traced(world, "app"))])
-        .await;
-    world.until_status(&pull.head, PLAN, "success").await;
-    world
-        .until_status(&world.merge(&pull, "merge").await, APPLY, "success")
-        .await;
-    assert_eq!(world.slack.messages(), []);
-    world.slack.set_hanging(false);
-    world.settle().await;
-    let thread: Vec<String> = world
-        .thread(&pull)
-        .into_iter()
-        .map(|message| message.text)
-        .collect();
-    assert_eq!(thread.len(), 3);
-    assert_has(
-        &thread.join("\n"),
-        &["*Applied* · 1 of 1", "*Plan of*", "*Applied*"],
-    );
 }
 
 async fn an_apply_rides_out_an_outage_of_the_database(world: &mut World) {

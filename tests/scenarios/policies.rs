@@ -139,16 +139,7 @@ async fn a_project_that_is_not_planned_has_not_passed(world: &mut World) {
     )
     .await;
     world.settle().await;
-    assert_eq!(
-        world
-            .forge
-            .statuses(&pull.head, POLICY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &pull.head, POLICY).await, "pending");
 }
 
 async fn an_author_cannot_waive_through_an_apply_of_the_branch(world: &mut World) {

@@ -293,11 +293,7 @@ async fn each_refusal_says_what_would_satisfy_it(world: &mut World) {
 }
 
 async fn a_name_on_two_forges_and_a_merge_from_before(world: &mut World) {
-    world.clone.commit("Start", &[("README.md", "")]).await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(world, "Start", &[("README.md", "")]).await;
     world
         .merge(
             &world.open_pull("Before", &[("app/main.tf", "")]).await,

@@ -81,14 +81,12 @@ async fn the_file_from_init_is_enough_for_a_first_plan(world: &mut World) {
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into();
     world.setup.webhook_secret = None;
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     testkit::until("Gitea to take in the push", async || {
         world.relay.webhooks().pop()
     })

@@ -50,14 +50,12 @@ async fn a_forge_that_hangs_delays_only_its_own_repositories(world: &mut World) 
     world.setup.listen(testkit::setup::Transport::Socket);
     world.setup.repo = format!("{tables}{more_repos}");
     world.setup.writable.push(other.path("").into());
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     world.start().await;
     until("its workers to be taken", async || {
         let taken = world

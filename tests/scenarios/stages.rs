@@ -74,16 +74,7 @@ async fn a_shared_change_goes_through_the_stages_and_waits_to_be_promoted(world:
         ],
     );
     assert_eq!(journal(world), ["test/app", "staging/app"]);
-    assert_eq!(
-        world
-            .forge
-            .statuses(&commit, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &commit, APPLY).await, "pending");
 
     world.start().await;
     comment(world, Role::Reviewer, &pull, "apply")
@@ -262,14 +253,5 @@ async fn giving_up_a_promotion_gives_up_what_comes_after_it(world: &mut World) {
         journal(world).is_empty(),
         "prod must not get what staging never had"
     );
-    assert_ne!(
-        world
-            .forge
-            .statuses(&commit, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_ne!(latest_state(world, &commit, APPLY).await, "pending");
 }

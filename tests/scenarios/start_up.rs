@@ -17,14 +17,12 @@ on_github!(
 );
 
 async fn the_environment_alone_is_enough(world: &mut World) {
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     let pull = world
         .open_pull("Already open", &[("app/main.tf", &traced(world, "app"))])
         .await;

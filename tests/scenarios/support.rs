@@ -321,6 +321,20 @@ pub async fn land(
     (pull, commit)
 }
 
+/// Commits on the clone's own `main`, and pushes that.
+pub async fn commit_to_main(world: &World, message: &str, files: &[(&str, &str)]) -> String {
+    let commit = world.clone.commit(message, files).await;
+    let push = ["push", "--quiet", "origin", "main"];
+    world.clone.run(&push).await;
+    commit
+}
+
+/// Returns the state that a status has now, without waiting for any.
+pub async fn latest_state(world: &World, commit: &str, context: &str) -> String {
+    let mut statuses = world.forge.statuses(commit, context).await;
+    statuses.pop().unwrap().state
+}
+
 pub fn last_reply(world: &World, pull: &Pull) -> String {
     world.thread(pull).pop().expect("a thread").text
 }

@@ -155,16 +155,7 @@ async fn a_tree_six_layers_deep_is_applied_layer_by_layer_with_real_values(world
         ],
     );
     assert_eq!(journal(world), ["f<"]);
-    assert_eq!(
-        world
-            .forge
-            .statuses(&commit, APPLY)
-            .await
-            .pop()
-            .unwrap()
-            .state,
-        "pending"
-    );
+    assert_eq!(latest_state(world, &commit, APPLY).await, "pending");
 
     click(world, Member::Reviewer, &second, "Apply")
         .await

@@ -164,14 +164,7 @@ async fn a_repository_that_is_found_late_brings_no_history(world: &mut World) {
         .clone
         .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
         .await;
-    let tip = world
-        .clone
-        .commit("History", &[("app/main.tf", &traced(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    let tip = commit_to_main(world, "History", &[("app/main.tf", &traced(world, "app"))]).await;
     after_listings(5).await;
     github.set_write_access(Role::Bot, Some(true)).await;
     world.settle().await;

@@ -227,14 +227,12 @@ async fn a_form_encoded_delivery_is_understood(world: &mut World) {
 }
 
 async fn a_glob_matches_a_repository_at_its_first_webhook(world: &mut World) {
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     let before = world.open_pull("Before", &[("app/before.txt", "")]).await;
     world.merge(&before, "merge").await;
     let unseen = world
@@ -261,14 +259,12 @@ async fn a_glob_matches_a_repository_at_its_first_webhook(world: &mut World) {
 }
 
 async fn a_first_merge_while_the_server_is_down_is_not_taken_for_history(world: &mut World) {
-    world
-        .clone
-        .commit("Start", &[("app/backend.tf", &backend(world, "app"))])
-        .await;
-    world
-        .clone
-        .run(&["push", "--quiet", "origin", "main"])
-        .await;
+    commit_to_main(
+        world,
+        "Start",
+        &[("app/backend.tf", &backend(world, "app"))],
+    )
+    .await;
     let unseen = world
         .open_pull("Unseen", &[("app/main.tf", &traced(world, "app"))])
         .await;
