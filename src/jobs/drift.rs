@@ -17,7 +17,7 @@ use crate::domain::rollout::incident::Subject;
 use crate::domain::rollout::target::Target;
 use crate::domain::{Timestamp, later};
 use crate::engine::in_parallel;
-use crate::queries::reviewed::annotate;
+use crate::queries::annotate::annotate;
 use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs, Source};
 use crate::services::repos::recovery;
 use crate::store::{ReadTx, Tx};

@@ -1,6 +1,7 @@
 //! Reads what is on record about a repository, and makes summaries and views of it. Nothing here
 //! writes.
 
+pub mod annotate;
 pub mod estate;
 mod json;
 mod pull;

@@ -1,16 +1,13 @@
-//! What a plan has to do with those that are on record: which cover it, and what earlier applies
-//! say of its project.
+//! Which plans count as reviewed, and what a later plan does beyond them.
 
 use anyhow::Result;
 
-use crate::domain::plan::{Class, Difference, PlanOutcome, Report, Reviewed, uncovered};
+use crate::domain::plan::{Class, Difference, Reviewed, uncovered};
 use crate::domain::project::ProjectKey;
+use crate::domain::pull::TrackedPull;
 use crate::domain::pull::review::{last_shown_before, reviewed_run};
 use crate::domain::pull::run::{ProjectPlan, Run, RunResults, RunState};
-use crate::domain::pull::{Repo, TrackedPull};
-use crate::domain::rollout::incident::Subject;
-use crate::domain::{PlanId, PullId, Timestamp};
-use crate::runner::Workdir;
+use crate::domain::{PlanId, Timestamp};
 use crate::store::ReadTx;
 
 /// Returns whether an approval at `since` can have been of `plan`. Forges count whole seconds.
@@ -58,68 +55,6 @@ pub async fn beyond_approval(
         }
     }
     Ok(found)
-}
-
-/// Marks the changes of a pull's plan that the apply branch is known to have too: those of a merge
-/// that is not applied yet, and those that a check for drift has found. No plan is made for this.
-pub async fn mark_pending(
-    tx: &mut ReadTx,
-    repo: &Repo,
-    project: &ProjectKey,
-    report: &mut Report,
-) -> Result<()> {
-    if report.changes.is_empty() {
-        return Ok(());
-    }
-    let drift = Subject::Drift(project.clone());
-    let drift = tx.current_incident(&repo.id, &drift).await?;
-    let mut plans = Vec::from_iter(drift.and_then(|incident| incident.plan));
-    for target in tx.live_targets_of(&repo.id, project).await? {
-        if target.cause.is_owed() && !target.state.is_resolved() {
-            plans.extend(target.fresh_plan.or(target.reviewed_plan));
-        }
-    }
-    let mut of_base = Vec::new();
-    for plan in &plans {
-        of_base.extend(tx.plan(plan).await?.report);
-    }
-    report.mark_pending(&of_base);
-    Ok(())
-}
-
-/// Notes in a report what is odd about its project, going by earlier applies. A clean plan shows
-/// that all is well.
-pub async fn annotate(
-    tx: &mut ReadTx,
-    repo: &Repo,
-    own_pull: Option<&PullId>,
-    workdir: &Workdir,
-    project: &ProjectKey,
-    PlanOutcome { report, details }: &mut PlanOutcome,
-) -> Result<()> {
-    let Some(details) = details.as_ref().filter(|_| report.class != Class::Clean) else {
-        return Ok(());
-    };
-    report.backend_changed = tx
-        .bound_backend(&repo.id, project)
-        .await?
-        .is_some_and(|bound| !details.backend.is(&bound));
-    let mut sharers = tx
-        .projects_bound_to(&repo.id, &details.backend.current)
-        .await?
-        .into_iter()
-        .map(|(_, key)| key);
-    report.shares_state_with = sharers
-        .find(|key| key != project && workdir.has(&key.dir))
-        .map(|key| key.to_string());
-    if let Some(live) = tx
-        .live_pull(&repo.id, project)
-        .await?
-        .filter(|live| Some(live) != own_pull)
-    {
-        report.live_pull = Some(tx.pull(&live).await?.pull.number);
-    }
-    Ok(())
 }
 
 /// Returns the plans that count as reviewed for a merged pull.

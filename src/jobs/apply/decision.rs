@@ -14,7 +14,7 @@ use crate::domain::rollout::gate::{Authority, Decision, GateInput, decide, verdi
 use crate::domain::rollout::lock::in_the_way;
 use crate::domain::rollout::schedule::is_overtaken;
 use crate::domain::rollout::target::{FailureKind, Remaining, Target, TargetState};
-use crate::queries::reviewed::annotate;
+use crate::queries::annotate::annotate;
 use crate::queries::{reviewed, waivers};
 use crate::runner::FreshPlan;
 use crate::services::causers;

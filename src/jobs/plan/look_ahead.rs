@@ -14,7 +14,7 @@ use crate::domain::pull::run::{ProjectPlan, RunState};
 use crate::engine::in_parallel;
 use crate::git::Needs;
 use crate::projects::Catalog;
-use crate::queries::reviewed::{annotate, mark_pending};
+use crate::queries::annotate::{annotate, mark_pending};
 use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs, with_retries};
 
 /// What the plans of a run have said of their outputs so far. A project that changes none has no

@@ -16,7 +16,7 @@ use crate::domain::queue::fair_queue::{RunPriority, Waiter};
 use crate::domain::remote::rate_limit::progress_interval;
 use crate::domain::signed_url::RunRef;
 use crate::engine::in_parallel;
-use crate::queries::reviewed::{annotate, mark_pending};
+use crate::queries::annotate::{annotate, mark_pending};
 use crate::runner::{PlanRequest, SharedWorkdir, SharedWorkdirs};
 use crate::store::Priority;
 
