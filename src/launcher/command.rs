@@ -95,8 +95,8 @@ fn end_of(errors: &File, token: &str) -> Result<String> {
     let text = String::from_utf8_lossy(&bytes[..length]);
     let text = match from {
         0 => &text,
-        // The word that is cut in two may be the token.
-        _ => text.trim_start_matches(|c: char| !c.is_whitespace()),
+        // The cut may have fallen within the token.
+        _ => text.trim_start_matches(|c| token.contains(c)),
     };
     Ok(text.trim().replace(token, "(its token)"))
 }
@@ -113,7 +113,7 @@ mod tests {
         for length in MAX_ERROR - 15..MAX_ERROR - 2 {
             let rest = "x".repeat(length);
             let mut errors = tempfile::tempfile().unwrap();
-            write!(errors, "bad token {token} {rest}").unwrap();
+            write!(errors, "bad:{token},{rest}").unwrap();
             let said = end_of(&errors, token).unwrap();
             assert!(said.ends_with(&rest) && !said.contains('9'), "{length}");
         }
