@@ -62,8 +62,12 @@ pub fn units(tree: &Tree, modules: &Modules) -> BTreeMap<String, Unit> {
     // An included file is a unit as well if it has its own code and state, and is not above the
     // unit that includes it.
     let stands_alone = |file: &str, includer: &Unit| {
-        let is_whole =
-            |unit: &Unit| unit.file == file && unit.has_code && unit.inputs.state.is_some();
+        let has_backend = modules
+            .get(path::parent(file))
+            .is_some_and(|module| module.has_backend());
+        let is_whole = |unit: &Unit| {
+            unit.file == file && unit.has_code && (has_backend || unit.inputs.state.is_some())
+        };
         is_unit_file(file)
             && !path::is_within(&includer.file, path::parent(file))
             && all.iter().any(is_whole)

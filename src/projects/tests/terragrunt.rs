@@ -266,6 +266,23 @@ fn a_whole_unit_is_one_even_if_another_includes_it() {
 }
 
 #[test]
+fn an_included_unit_whose_backend_is_in_its_code_still_runs_through_terragrunt() {
+    let catalog = catalog(&[
+        ("prod/terragrunt.hcl", "inputs = { size = 3 }"),
+        (
+            "prod/main.tf",
+            "terraform {\n  backend \"s3\" { key = \"prod\" }\n}",
+        ),
+        (
+            "copy/terragrunt.hcl",
+            "include { path = \"../prod/terragrunt.hcl\" }",
+        ),
+    ]);
+    let prod = catalog.all().into_iter().find(|it| it.name == "prod");
+    assert!(prod.unwrap().terragrunt.is_some());
+}
+
+#[test]
 fn code_beside_a_parent_and_modules_that_nothing_calls_are_not_projects() {
     let queue = unit(
         "\"../../../parts//queue\"",
