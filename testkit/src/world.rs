@@ -100,7 +100,7 @@ impl World {
             balancer: Balancer::start().await,
             planwire: None,
             setup,
-            slack: Slack::behind(&traffic.tripwire).await,
+            slack: Slack::start(&traffic.tripwire).await,
             tripwire: traffic.tripwire.clone(),
             forgives_errors: false,
             forge,

@@ -116,7 +116,7 @@ async fn call(
         .filter(|_| method == "chat.postMessage")
         .unwrap_or_default();
     workspace
-        .writes
+        .call_times
         .entry(format!("{method} {channel}"))
         .or_default()
         .push(std::time::Instant::now());

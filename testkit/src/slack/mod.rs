@@ -71,8 +71,8 @@ struct Workspace {
     complaints: Vec<String>,
     /// Each method that the bot has called, with its arguments.
     calls: Vec<(String, Value)>,
-    /// When each message was posted, by channel, and when each was edited.
-    writes: BTreeMap<String, Vec<Instant>>,
+    /// When each method was called. Posts are kept apart by channel.
+    call_times: BTreeMap<String, Vec<Instant>>,
     /// Every edit is refused with a rate limit.
     limits_edits: bool,
     response_urls: Vec<people::ResponseUrl>,
@@ -111,11 +111,15 @@ impl Workspace {
             url
         }
     }
-}
 
-impl Workspace {
     fn token(&self) -> &'static str {
         self.rotated_token.unwrap_or(TOKEN)
+    }
+
+    /// Each is later than the last.
+    fn next_ts(&mut self) -> String {
+        self.posted = (self.posted + 1).max(chrono::Utc::now().timestamp_micros().unsigned_abs());
+        format!("{}.{:06}", self.posted / 1_000_000, self.posted % 1_000_000)
     }
 }
 
@@ -144,11 +148,7 @@ impl Message {
 }
 
 impl Slack {
-    pub async fn start() -> Self {
-        Self::behind(&Tripwire::default()).await
-    }
-
-    pub(crate) async fn behind(tripwire: &Tripwire) -> Self {
+    pub(crate) async fn start(tripwire: &Tripwire) -> Self {
         let web = crate::server::bind().await;
         let sockets = crate::server::bind().await;
         let url = format!("http://{}", web.local_addr().unwrap());
@@ -283,7 +283,7 @@ impl Slack {
         let workspace = self.workspace();
         let most = |method: &str| {
             let series = workspace
-                .writes
+                .call_times
                 .iter()
                 .filter(|(key, _)| key.starts_with(method))
                 .map(|(_, times)| times);
@@ -308,13 +308,5 @@ impl Slack {
 
     fn workspace(&self) -> MutexGuard<'_, Workspace> {
         self.workspace.lock().unwrap()
-    }
-}
-
-impl Workspace {
-    /// Each is later than the last.
-    fn next_ts(&mut self) -> String {
-        self.posted = (self.posted + 1).max(chrono::Utc::now().timestamp_micros().unsigned_abs());
-        format!("{}.{:06}", self.posted / 1_000_000, self.posted % 1_000_000)
     }
 }

@@ -27,11 +27,7 @@ pub fn check(request: &Value) -> Result<String, &'static str> {
     if blocks.len() > 50 || !blocks.iter().all(is_valid) {
         return Err("invalid_blocks");
     }
-    let text = blocks
-        .iter()
-        .filter_map(|block| block["text"]["text"].as_str())
-        .collect::<Vec<_>>()
-        .join("\n");
+    let text = text_of(blocks);
     if text.chars().count() > ALL_BLOCKS {
         Err("msg_blocks_too_long")
     } else {
@@ -48,16 +44,19 @@ pub fn check_home(view: &Value) -> Result<String, &'static str> {
         .as_array()
         .filter(is_valid)
         .ok_or("invalid_arguments")?;
-    let text = blocks
-        .iter()
-        .filter_map(|block| block["text"]["text"].as_str())
-        .collect::<Vec<_>>()
-        .join("\n");
+    let text = text_of(blocks);
     if view.to_string().len() > 250_000 {
         Err("view_too_large")
     } else {
         Ok(text)
     }
+}
+
+fn text_of(blocks: &[Value]) -> String {
+    let texts = blocks
+        .iter()
+        .filter_map(|block| block["text"]["text"].as_str());
+    texts.collect::<Vec<_>>().join("\n")
 }
 
 fn length(value: &Value) -> usize {
@@ -109,15 +108,11 @@ pub fn hazard(request: &Value, is_new: bool) -> Option<&'static str> {
 }
 
 pub fn hazard_in_blocks(holder: &Value) -> Option<&'static str> {
-    let mut texts = holder["blocks"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|block| block.get("text"));
+    let blocks = || holder["blocks"].as_array().into_iter().flatten();
+    let mut texts = blocks().filter_map(|block| block.get("text"));
     if texts.clone().any(|text| text["verbatim"] != true) {
         return Some("without `verbatim`, a bare @channel becomes a mention");
     }
-    let blocks = || holder["blocks"].as_array().into_iter().flatten();
     if blocks().any(is_actions)
         && blocks().any(|block| is_section(block) && block["expand"] != true)
     {
