@@ -18,6 +18,13 @@ impl Git {
         git
     }
 
+    /// Makes an empty repository whose `origin` is `url`.
+    pub(crate) async fn init_with_origin(dir: &Path, url: &str) -> Self {
+        let git = Self::init(dir, &[]).await;
+        git.run(&["remote", "add", "origin", url]).await;
+        git
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         // A bare name with a changed `PATH` would be started by `fork`, which copies the page
         // tables of this large process and makes a scenario a fifth slower.
@@ -52,6 +59,10 @@ impl Git {
 
     pub async fn output(&self, args: &[&str]) -> Output {
         self.command(args).output().await.unwrap()
+    }
+
+    pub(crate) async fn succeeds(&self, args: &[&str]) -> bool {
+        self.output(args).await.status.success()
     }
 
     pub async fn run(&self, args: &[&str]) -> String {

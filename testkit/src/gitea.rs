@@ -118,16 +118,7 @@ impl Gitea {
             bot: Role::Bot.login(),
             tokens: self.tokens.clone(),
         };
-        let create = http()
-            .post(format!("{}/user/repos", forge.api))
-            .bearer_auth(forge.token(Role::Author));
-        create
-            .json(&json!({"name": name, "private": true, "default_branch": "main"}))
-            .send()
-            .await
-            .unwrap()
-            .error_for_status()
-            .unwrap();
+        create_repo(&forge, Role::Author, &name).await;
         for (role, permission) in [
             (Role::Bot, "write"),
             (Role::Reviewer, "write"),
@@ -147,6 +138,16 @@ impl Gitea {
         forge.call(Role::Author, Method::POST, "hooks", hook).await;
         forge
     }
+}
+
+/// Makes an empty, private repository.
+pub(crate) async fn create_repo(forge: &Forge, owner: Role, name: &str) {
+    let fields = json!({"name": name, "private": true, "default_branch": "main"});
+    let request = http()
+        .post(format!("{}/user/repos", forge.api))
+        .bearer_auth(forge.token(owner));
+    let response = request.json(&fields).send().await.unwrap();
+    response.error_for_status().unwrap();
 }
 
 async fn new_token(url: &str, login: &str, scopes: &[&str]) -> String {

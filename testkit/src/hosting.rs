@@ -167,10 +167,8 @@ impl Git {
     }
 
     pub(crate) async fn merges_cleanly(&self, base: &str, head: &str) -> bool {
-        self.output(&["merge-tree", "--write-tree", base, head])
+        self.succeeds(&["merge-tree", "--write-tree", base, head])
             .await
-            .status
-            .success()
     }
 
     /// Runs `steps` on top of `onto`, and points `reference` at the result. Returns that, or `None`
@@ -194,7 +192,7 @@ impl Git {
         .await;
         work.run(&["checkout", "--quiet", "--detach", onto]).await;
         for step in steps {
-            work.output(step).await.status.success().then_some(())?;
+            work.succeeds(step).await.then_some(())?;
         }
         work.run(&[
             "push",

@@ -3,10 +3,10 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::forge::{Forge, Role, http};
+use crate::forge::{Forge, Role};
 use crate::git::Git;
-use crate::tools;
 use crate::world::World;
+use crate::{gitea, tools};
 
 /// A private repository beside the one that Planwire follows.
 pub struct Repository {
@@ -56,30 +56,13 @@ impl World {
             repo: format!("{}/{name}", owner.login()),
             ..self.forge.clone()
         };
-        let create = http()
-            .post(format!("{}/user/repos", forge.api))
-            .bearer_auth(forge.token(owner));
-        let fields = json!({"name": name, "private": true, "default_branch": "main"});
-        create
-            .json(&fields)
-            .send()
-            .await
-            .unwrap()
-            .error_for_status()
-            .unwrap();
+        gitea::create_repo(&forge, owner, &name).await;
         let bot = format!("collaborators/{}", Role::Bot.login());
         forge
             .call(owner, Method::PUT, &bot, json!({"permission": "read"}))
             .await;
-        let clone = Git::init(&self.clone.0.with_file_name(&name), &[]).await;
-        clone
-            .run(&[
-                "remote",
-                "add",
-                "origin",
-                &forge.clone_url(owner, &forge.repo),
-            ])
-            .await;
+        let origin = forge.clone_url(owner, &forge.repo);
+        let clone = Git::init_with_origin(&self.clone.0.with_file_name(&name), &origin).await;
         Repository { forge, clone }
     }
 
@@ -88,10 +71,8 @@ impl World {
     pub async fn stage_submodule(&self, path: &str, url: &str, commit: &str) {
         if self
             .clone
-            .output(&["fetch", "--quiet", "origin", "main"])
+            .succeeds(&["fetch", "--quiet", "origin", "main"])
             .await
-            .status
-            .success()
         {
             self.clone
                 .run(&["checkout", "--quiet", "--detach", "FETCH_HEAD"])
@@ -102,21 +83,19 @@ impl World {
 
     /// For the server's next start. None of the other tools comes with it.
     pub fn put_git_lfs_on_path(&mut self) {
-        let link = self.path("git-lfs-bin/git-lfs");
-        std::fs::create_dir_all(self.path("git-lfs-bin")).unwrap();
-        std::os::unix::fs::symlink(tools::find("git-lfs"), link).unwrap();
-        self.put_on_path(&self.path("git-lfs-bin"));
+        self.link_as_git_lfs("git-lfs", "git-lfs-bin");
     }
 
     /// Hides any that this machine has, behind one that does not run.
     pub fn take_git_lfs_off_path(&mut self) {
-        let link = self.path("no-git-lfs-bin/git-lfs");
-        std::fs::create_dir_all(self.path("no-git-lfs-bin")).unwrap();
-        std::os::unix::fs::symlink(tools::find("false"), link).unwrap();
-        self.put_on_path(&self.path("no-git-lfs-bin"));
+        self.link_as_git_lfs("false", "no-git-lfs-bin");
     }
 
-    fn put_on_path(&mut self, folder: &str) {
+    /// Links `program` into `folder` as `git-lfs`, and puts that folder first on the server's `PATH`.
+    fn link_as_git_lfs(&mut self, program: &str, folder: &str) {
+        let folder = self.path(folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        std::os::unix::fs::symlink(tools::find(program), format!("{folder}/git-lfs")).unwrap();
         let given = self
             .setup
             .variables

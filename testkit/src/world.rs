@@ -86,15 +86,8 @@ impl World {
             }
             Host::Gitea(gitea) => (None, None, gitea.new_repo(&relay.url).await),
         };
-        let clone = Git::init(&dir.path().join("clone"), &[]).await;
-        clone
-            .run(&[
-                "remote",
-                "add",
-                "origin",
-                &forge.clone_url(Role::Author, &forge.repo),
-            ])
-            .await;
+        let origin = forge.clone_url(Role::Author, &forge.repo);
+        let clone = Git::init_with_origin(&dir.path().join("clone"), &origin).await;
         let setup = Setup::new(binary, &forge.repo, dir.path().join("outside"));
         let mut world = Self {
             balancer: Balancer::start().await,
@@ -162,11 +155,12 @@ impl World {
     }
 
     pub fn write_configuration(&self) {
-        std::fs::write(
-            self.home("planwire.toml"),
-            self.setup.configuration(&self.forge, &self.slack),
-        )
-        .unwrap();
+        self.write_configuration_in(self.home("").as_ref());
+    }
+
+    fn write_configuration_in(&self, home: &Path) {
+        let configuration = self.setup.configuration(&self.forge, &self.slack);
+        std::fs::write(home.join("planwire.toml"), configuration).unwrap();
     }
 
     /// Starts Planwire with `planwire.toml` as it is.
@@ -191,11 +185,7 @@ impl World {
     pub async fn replica(&self, name: &str) -> Planwire {
         let home = self.dir.path().join(format!("server-{name}"));
         std::fs::create_dir_all(&home).unwrap();
-        std::fs::write(
-            home.join("planwire.toml"),
-            self.setup.configuration(&self.forge, &self.slack),
-        )
-        .unwrap();
+        self.write_configuration_in(&home);
         self.run_in(home.to_str().unwrap()).await
     }
 
@@ -218,19 +208,15 @@ impl World {
 
     /// From now on, webhooks go to this server.
     pub fn send_webhooks_to(&self, server: &Planwire) {
-        self.relay.forward_to(Some(format!(
-            "{}/webhooks/{}",
-            server.url,
-            self.forge.kind.name()
-        )));
+        self.relay.forward_to(Some(self.webhook_url_of(server)));
     }
 
     pub fn webhook_url(&self) -> String {
-        format!(
-            "{}/webhooks/{}",
-            self.planwire.as_ref().expect("Planwire is running").url,
-            self.forge.kind.name()
-        )
+        self.webhook_url_of(self.planwire.as_ref().expect("Planwire is running"))
+    }
+
+    fn webhook_url_of(&self, server: &Planwire) -> String {
+        format!("{}/webhooks/{}", server.url, self.forge.kind.name())
     }
 
     /// Makes `main` take a merge only with one approval, and with Planwire's statuses and one

@@ -182,8 +182,7 @@ pub fn use_stalling_engine(world: &mut World) {
     let script = format!(
         "#!/bin/sh\nif [ \"$1\" = plan ] && [ -e stall ]; then {stall}; fi\nexec {tofu:?} \"$@\"\n"
     );
-    write_script(world.path("engine").as_ref(), &script);
-    world.setup.engine_binary = Some(world.path("engine").into());
+    use_as_engine(world, &script);
 }
 
 /// Puts a bash script in the engine's place. `$engine` is the real one.
@@ -192,8 +191,13 @@ pub fn wrap_engine(world: &mut World, script: &str) {
         "#!/usr/bin/env bash\nengine={:?}\n{script}\n",
         tools::find("tofu")
     );
-    write_script(world.path("engine").as_ref(), &script);
-    world.setup.engine_binary = Some(world.path("engine").into());
+    use_as_engine(world, &script);
+}
+
+fn use_as_engine(world: &mut World, script: &str) {
+    let file = PathBuf::from(world.path("engine"));
+    write_script(&file, script);
+    world.setup.engine_binary = Some(file);
 }
 
 /// A number from the environment, with which `scripts/hunt` makes a scenario longer.
@@ -288,11 +292,8 @@ pub async fn begin_with(world: &mut World, projects: &[&str], more_files: &[(&st
         .iter()
         .map(|name| (format!("{name}/backend.tf"), backend(world, name)))
         .collect();
-    let files: Vec<_> = backends
-        .iter()
-        .map(|(path, text)| (path.as_str(), text.as_str()))
-        .chain(more_files.iter().copied())
-        .collect();
+    let mut files = borrowed(&backends);
+    files.extend_from_slice(more_files);
     world.begin(&files).await;
 }
 

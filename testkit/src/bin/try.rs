@@ -12,7 +12,6 @@ use testkit::forge::Role;
 use testkit::gitea::{self, Gitea};
 use testkit::setup::Transport;
 use testkit::slack::{self, Member, Slack};
-use testkit::until;
 use testkit::world::{Host, Pull, World};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -144,15 +143,9 @@ async fn story(world: &World, printer: &Printer, stay: bool) -> Result<()> {
         world.slack.deliver(&click).await,
         "the click was not acknowledged"
     );
-    let is_applied = async || {
-        world
-            .forge
-            .statuses(&commit, "planwire/apply")
-            .await
-            .pop()
-            .filter(|status| status.state == "success")
-    };
-    until("the retry", is_applied).await;
+    world
+        .until_status(&commit, "planwire/apply", "success")
+        .await;
     world.settle().await;
     printer.catch_up();
     world.check_complaints().await;

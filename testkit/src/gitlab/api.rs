@@ -312,10 +312,8 @@ impl Site {
                 let reference = request.get("ref").ok_or((400, "ref is missing"))?;
                 let is_there = self
                     .git
-                    .output(&["cat-file", "-e", &format!("{reference}:{file}")])
-                    .await
-                    .status
-                    .success();
+                    .succeeds(&["cat-file", "-e", &format!("{reference}:{file}")])
+                    .await;
                 is_there
                     .then(|| (200, json!({"file_path": file, "ref": reference})))
                     .ok_or((404, "404 File Not Found"))

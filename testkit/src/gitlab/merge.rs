@@ -87,10 +87,8 @@ impl Site {
             let found = &mut self.requests[other - 1];
             let is_included = self
                 .git
-                .output(&["merge-base", "--is-ancestor", found.head(), &merge.landed])
-                .await
-                .status
-                .success();
+                .succeeds(&["merge-base", "--is-ancestor", found.head(), &merge.landed])
+                .await;
             if is_included && !found.is_closed && found.base == base {
                 found.is_closed = true;
                 found.merge = Some(merge.clone());
@@ -142,10 +140,8 @@ impl Site {
         let message = format!("Merge branch '{}'", found.branch);
         let is_level = self
             .git
-            .output(&["merge-base", "--is-ancestor", &onto, source])
-            .await
-            .status
-            .success();
+            .succeeds(&["merge-base", "--is-ancestor", &onto, source])
+            .await;
         let step: &[&str] = match (self.settings.fast_forwards, is_level) {
             (false, _) => &["merge", "--no-ff", "--message", &message, source],
             (true, true) => &["merge", "--ff-only", source],
