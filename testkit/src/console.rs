@@ -87,7 +87,7 @@ impl Visit {
     }
 
     pub fn header(&self, name: &str) -> &str {
-        crate::hosting::header(&self.headers, name)
+        crate::headers::header(&self.headers, name)
     }
 
     /// The first cookie that it sets, as a browser sends it back.

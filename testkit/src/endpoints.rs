@@ -16,7 +16,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::hosting::header;
+use crate::headers::header;
 
 pub const ROUTING_KEY: &str = "0123456789abcdef0123456789abcdef";
 pub const OTHER_ROUTING_KEY: &str = "fedcba9876543210fedcba9876543210";

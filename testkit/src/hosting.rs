@@ -7,10 +7,10 @@ use std::process::Stdio;
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
 use tokio::io::AsyncWriteExt;
 
 use crate::git::Git;
+use crate::headers::{basic_credentials, header};
 
 /// A request in git's smart HTTP protocol.
 pub struct GitRequest {
@@ -18,27 +18,6 @@ pub struct GitRequest {
     pub uri: Uri,
     pub headers: HeaderMap,
     pub body: Bytes,
-}
-
-pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
-    headers
-        .get(name)
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default()
-}
-
-/// The user's name and the password.
-pub fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
-    let encoded = header(headers, "authorization").strip_prefix("Basic ")?;
-    let decoded = String::from_utf8(
-        base64::engine::general_purpose::STANDARD
-            .decode(encoded)
-            .ok()?,
-    )
-    .ok()?;
-    decoded
-        .split_once(':')
-        .map(|(user, password)| (user.to_owned(), password.to_owned()))
 }
 
 impl GitRequest {

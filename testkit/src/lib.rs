@@ -18,6 +18,7 @@ pub mod gitea;
 pub mod github;
 pub mod gitlab;
 pub mod hcp;
+mod headers;
 mod hosting;
 pub mod moto;
 pub mod oauth;

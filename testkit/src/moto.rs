@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use tokio::process::{Child, Command};
 
 use crate::forge::http;
+use crate::headers::header;
 use crate::server::{free_port, serve};
 use crate::{tools, until};
 
@@ -191,25 +192,18 @@ async fn pass_on(
     mut headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let header = |name: &str| {
-        headers
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
-            .to_owned()
-    };
     let in_form = url::form_urlencoded::parse(&body)
         .find(|(name, _)| name == "Action")
         .map(|(_, it)| it.into_owned());
     let action = in_form.unwrap_or_else(|| {
-        header("x-amz-target")
+        header(&headers, "x-amz-target")
             .rsplit('.')
             .next()
             .unwrap_or_default()
             .to_owned()
     });
     let only_reads = method.is_safe() || READING.iter().any(|verb| action.starts_with(verb));
-    let signature = header("authorization");
+    let signature = header(&headers, "authorization");
     let is_reader = front
         .readers
         .lock()

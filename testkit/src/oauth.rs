@@ -14,7 +14,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::forge::{Kind, Role};
-use crate::hosting::header;
+use crate::headers::header;
 
 pub const CLIENT_ID: &str = "console-client";
 pub const CLIENT_SECRET: &str = "console-client-secret";

@@ -11,7 +11,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use tokio::sync::watch;
 
-use crate::hosting::{basic_credentials, header};
+use crate::headers::{basic_credentials, header};
 use crate::tripwire::{Tripwire, guard};
 
 #[derive(Clone, Default)]

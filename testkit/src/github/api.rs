@@ -15,7 +15,8 @@ use super::app::permission_for;
 use super::model::{Access, Account, Site};
 use super::shapes::{self, filled, linked, user};
 use super::{CALLS_LEFT, openapi};
-use crate::hosting::{GitRequest, header};
+use crate::headers::header;
+use crate::hosting::GitRequest;
 use crate::traffic::is_planwire;
 
 /// A status with a body, or with an error's message.

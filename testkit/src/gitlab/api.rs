@@ -13,7 +13,8 @@ use tokio::sync::Mutex;
 
 use super::model::{DEVELOPER, Site, user_id};
 use super::{PREFIX, READ_ONLY_TOKEN, REPO};
-use crate::hosting::{GitRequest, header};
+use crate::headers::header;
+use crate::hosting::GitRequest;
 use crate::traffic::is_planwire;
 
 /// A status with a body, or with an error's message.

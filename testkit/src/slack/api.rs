@@ -92,7 +92,7 @@ async fn call(
         )
             .into_response();
     }
-    let header = |name| crate::hosting::header(&headers, name);
+    let header = |name| crate::headers::header(&headers, name);
     // Only the methods that write take JSON.
     let takes_json = [
         "chat.postMessage",
