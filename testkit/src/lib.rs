@@ -9,6 +9,7 @@ pub mod browser;
 pub mod cable;
 pub mod cluster;
 pub mod console;
+mod database;
 pub mod emulator;
 pub mod endpoints;
 pub mod forge;
