@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use tokio::process::Command;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Git(pub PathBuf);
 
 impl Git {

@@ -279,13 +279,10 @@ impl Site {
                 .values()
                 .find(|account| account.login == *login)
                 .ok_or(NOT_FOUND)?;
-            let permission = account.access.get(&name).map_or("none", |access| {
-                if *access == Access::Write {
-                    "write"
-                } else {
-                    "read"
-                }
-            });
+            let permission = account
+                .access
+                .get(&name)
+                .map_or("none", |access| access.name());
             return Ok((
                 200,
                 json!({"permission": permission, "role_name": permission, "user": null}),

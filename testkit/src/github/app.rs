@@ -10,7 +10,7 @@ use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::api::{Answer, NOT_FOUND, Request};
-use super::model::{Access, Account, Site};
+use super::model::{Access, Account, Site, stamp};
 use super::shapes::{dated, filled, linked, node, user};
 use super::{APP_ID, APP_LOGIN, REPO};
 
@@ -31,16 +31,7 @@ pub type Permissions = BTreeMap<String, Access>;
 pub fn permissions(list: &str) -> Permissions {
     let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
     pairs
-        .map(|(name, level)| {
-            (
-                name.to_owned(),
-                if level == "write" {
-                    Access::Write
-                } else {
-                    Access::Read
-                },
-            )
-        })
+        .map(|(name, level)| (name.to_owned(), Access::new(level == "write")))
         .collect()
 }
 
@@ -89,18 +80,11 @@ impl Site {
     pub fn answer_app(&mut self, request: &Request, path: &[&str]) -> Answer {
         // The description asks for the fields of an organisation and of an enterprise at once.
         let account = dated(filled(user("acme"), &[("name slug", json!("acme"))]));
-        let level = |access: &Access| {
-            if *access == Access::Write {
-                "write"
-            } else {
-                "read"
-            }
-        };
         let held: Value = self
             .app
             .iter()
             .flat_map(|app| &app.permissions)
-            .map(|(name, it)| (name, level(it)))
+            .map(|(name, access)| (name, access.name()))
             .collect();
         let installation = json!({
             "id": INSTALLATION, "app_id": APP_ID, "app_slug": "planwire", "account": account, "target_id": 1,
@@ -177,7 +161,7 @@ impl Site {
         self.accounts.insert(token.clone(), account);
         Ok((
             201,
-            json!({"token": token, "expires_at": expires_at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)}),
+            json!({"token": token, "expires_at": stamp(expires_at)}),
         ))
     }
 }

@@ -1,10 +1,10 @@
 //! Comments and reviews.
 
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use super::api::{Answer, NOT_FOUND, Request};
-use super::model::{Comment, Repo, now};
+use super::model::{Comment, Repo, now, stamp};
 use super::shapes::{filled, links, node, user};
 
 impl Repo {
@@ -35,7 +35,7 @@ impl Repo {
         self.comments_made += 1;
         let saved = at.parse::<DateTime<Utc>>().unwrap()
             + TimeDelta::seconds(self.saves_comments_slowly.into());
-        let updated_at = saved.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let updated_at = stamp(saved);
         let comment = Comment {
             pull,
             author,

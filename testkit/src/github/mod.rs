@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use self::app::{App, permissions};
-use self::model::{Access, Protection, Repo, Site};
+use self::model::{Access, Protection, Repo, Site, stamp};
 use crate::forge::{Forge, Kind, Role};
 use crate::git::Git;
 use crate::traffic::Traffic;
@@ -64,16 +64,8 @@ impl GitHub {
             );
         }
         for role in Role::ALL {
-            site.grant(
-                &token(role),
-                role.login(),
-                REPO,
-                if role == Role::Stranger {
-                    Access::Read
-                } else {
-                    Access::Write
-                },
-            );
+            let access = Access::new(role != Role::Stranger);
+            site.grant(&token(role), role.login(), REPO, access);
         }
         site.grant(
             &token(Role::Author),
@@ -138,8 +130,7 @@ impl GitHub {
 
     /// As if nobody had touched it since.
     pub async fn backdate(&self, pull: u64, days: i64) {
-        let then = chrono::Utc::now() - chrono::TimeDelta::days(days);
-        let then = then.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        let then = stamp(chrono::Utc::now() - TimeDelta::days(days));
         self.change_repo(|repo| {
             for comment in repo
                 .comments
@@ -336,16 +327,9 @@ impl GitHub {
             .unwrap()
             .access;
         access.remove(REPO);
-        access.extend(may_write.map(|may_write| {
-            (
-                REPO.to_owned(),
-                if may_write {
-                    Access::Write
-                } else {
-                    Access::Read
-                },
-            )
-        }));
+        if let Some(may_write) = may_write {
+            access.insert(REPO.to_owned(), Access::new(may_write));
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use super::app::{App, Permissions};
@@ -45,6 +45,7 @@ pub enum Access {
     Write,
 }
 
+#[derive(Default)]
 pub struct Repo {
     pub name: String,
     pub git: Git,
@@ -129,8 +130,25 @@ pub struct Comment {
 }
 
 /// GitHub counts whole seconds.
+pub fn stamp(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
 pub fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+    stamp(Utc::now())
+}
+
+impl Access {
+    pub fn new(may_write: bool) -> Self {
+        if may_write { Self::Write } else { Self::Read }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+        }
+    }
 }
 
 impl Account {
@@ -192,26 +210,10 @@ impl Site {
 
 impl Repo {
     pub fn new(name: &str, git: Git) -> Self {
-        let name = name.to_owned();
         Self {
-            name,
+            name: name.to_owned(),
             git,
-            pulls: Default::default(),
-            comments: Default::default(),
-            comments_made: 0,
-            statuses: Default::default(),
-            activity: Vec::new(),
-            check_runs: Default::default(),
-            workflow_runs: Vec::new(),
-            forbidden_merge_methods: Vec::new(),
-            saves_comments_slowly: false,
-            labels: Default::default(),
-            queue: Default::default(),
-            stacks: Vec::new(),
-            undecided_answers: 0,
-            events: Default::default(),
-            protection: Default::default(),
-            branches: Default::default(),
+            ..Self::default()
         }
     }
 

@@ -14,8 +14,8 @@ use std::sync::Arc;
 use axum::Router;
 use tokio::sync::{Mutex, MutexGuard};
 
+use self::model::{DEVELOPER, MAINTAINER, REPORTER, Site, user_id};
 pub use self::model::{Settings, sign};
-use self::model::{Site, user_id};
 use crate::forge::{Forge, Kind, Role};
 use crate::git::Git;
 use crate::traffic::Traffic;
@@ -26,6 +26,7 @@ pub const SIGNING_TOKEN: &str = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZ
 pub const READ_ONLY_TOKEN: &str = "glpat-read-only";
 /// The account of a project access token.
 pub const OTHER_BOT_TOKEN: &str = "glpat-other-bot";
+const OTHER_BOT_LOGIN: &str = "project_1_bot_a1b2";
 const PREFIX: &str = "/gitlab";
 
 #[derive(Clone)]
@@ -46,14 +47,14 @@ impl GitLab {
             .collect();
         site.logins.extend([
             (READ_ONLY_TOKEN.to_owned(), Role::Bot.login()),
-            (OTHER_BOT_TOKEN.to_owned(), "project_1_bot_a1b2"),
+            (OTHER_BOT_TOKEN.to_owned(), OTHER_BOT_LOGIN),
         ]);
         let gitlab = Self(Arc::new(Mutex::new(site)));
         let members = [
-            (REPO, Role::Bot, 40),
-            (REPO, Role::Author, 30),
-            ("acme", Role::Reviewer, 40),
-            (REPO, Role::Stranger, 20),
+            (REPO, Role::Bot, MAINTAINER),
+            (REPO, Role::Author, DEVELOPER),
+            ("acme", Role::Reviewer, MAINTAINER),
+            (REPO, Role::Stranger, REPORTER),
         ];
         for (place, role, level) in members {
             gitlab.set_member(place, role, level).await;
@@ -62,7 +63,7 @@ impl GitLab {
             .site()
             .await
             .members
-            .insert((REPO.to_owned(), user_id("project_1_bot_a1b2")), 30);
+            .insert((REPO.to_owned(), user_id(OTHER_BOT_LOGIN)), DEVELOPER);
 
         let router = Router::new()
             .fallback(api::handle)
@@ -70,20 +71,15 @@ impl GitLab {
             .merge(crate::oauth::routes(Kind::GitLab, PREFIX, token));
         let url = format!("{}{PREFIX}", crate::serve(traffic.watch(router)).await);
         gitlab.site().await.url = url.clone();
-        let api = format!("{url}/api/v4");
-        let repo = REPO.to_owned();
-        let bot = Role::Bot.login();
-        (
-            gitlab,
-            Forge {
-                kind: Kind::GitLab,
-                api,
-                url,
-                repo,
-                bot,
-                tokens: Role::ALL.map(token),
-            },
-        )
+        let forge = Forge {
+            kind: Kind::GitLab,
+            api: format!("{url}/api/v4"),
+            url,
+            repo: REPO.to_owned(),
+            bot: Role::Bot.login(),
+            tokens: Role::ALL.map(token),
+        };
+        (gitlab, forge)
     }
 
     pub async fn configure(&self, change: impl FnOnce(&mut Settings)) {

@@ -16,10 +16,12 @@ use crate::forge::{WEBHOOK_SECRET, http};
 use crate::git::Git;
 use crate::traffic::Traffic;
 
+pub const REPORTER: u64 = 20;
 pub const DEVELOPER: u64 = 30;
 pub const MAINTAINER: u64 = 40;
 
 /// It has one project, whose id is 1.
+#[derive(Default)]
 pub struct Site {
     pub url: String,
     pub git: Git,
@@ -102,26 +104,11 @@ pub fn sign(id: &str, timestamp: i64, body: &[u8]) -> String {
 
 impl Site {
     pub fn new(git: Git, webhook_url: &str, traffic: Traffic) -> Self {
-        let webhook_url = webhook_url.to_owned();
-        let notes_made = 0;
-        let deliveries = 0;
         Self {
-            url: Default::default(),
             git,
             traffic,
-            settings: Default::default(),
-            logins: Default::default(),
-            members: Default::default(),
-            requests: Default::default(),
-            pipelines: Default::default(),
-            jobs: Default::default(),
-            notes: Default::default(),
-            notes_made,
-            branches: Default::default(),
-            pushes: Vec::new(),
-            events: Default::default(),
-            webhook_url,
-            deliveries,
+            webhook_url: webhook_url.to_owned(),
+            ..Self::default()
         }
     }
 
