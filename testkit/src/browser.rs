@@ -37,6 +37,7 @@ impl Browser {
         Self::start_with_scheme(0).await
     }
 
+    /// `scheme` is Firefox's number for a colour scheme: 0 is dark, and 1 is light.
     async fn start_with_scheme(scheme: u8) -> Self {
         // A port is taken only once the driver listens.
         static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

@@ -11,7 +11,7 @@ use crate::forge::{Forge, Kind, Role, WEBHOOK_SECRET, http};
 use crate::server::{Daemon, free_port};
 use crate::until;
 
-/// Of every account.
+/// The password of every account.
 pub const PASSWORD: &str = "try-planwire";
 
 pub struct Gitea {

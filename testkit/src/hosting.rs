@@ -108,7 +108,7 @@ pub struct ListedCommit {
 }
 
 impl Git {
-    /// With their tips.
+    /// Each branch with its tip.
     pub(crate) async fn branches(&self) -> BTreeMap<String, String> {
         let listing = self
             .run(&[

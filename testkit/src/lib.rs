@@ -1,8 +1,8 @@
 //! What it takes to run the real `planwire` binary on one machine. None of it is shipped.
 //!
-//! Git, the engines, Gitea, PostgreSQL, Vault and Kubernetes's control plane are real. Slack, GitHub and GitLab cannot run locally, so
-//! they have stand-ins that keep state and refuse what the real services refuse. Everything listens
-//! on loopback.
+//! Git, the engines, Gitea, PostgreSQL, Vault, Firefox and Kubernetes's control plane are real, and
+//! moto mocks AWS. Slack, GitHub, GitLab, PagerDuty and HCP Terraform have stand-ins that keep state
+//! and refuse what the real services refuse. Everything listens on loopback.
 
 pub mod balancer;
 pub mod browser;

@@ -97,7 +97,7 @@ impl Moto {
         *self.front.latency.lock().unwrap() = latency;
     }
 
-    /// Those with which AWS's tools reach this mock, and look nothing up anywhere else.
+    /// The variables with which AWS's tools reach this mock, and look nothing up anywhere else.
     pub fn variables(&self) -> Vec<(String, String)> {
         let variables = [
             ("AWS_ENDPOINT_URL", self.url.as_str()),
@@ -153,7 +153,7 @@ impl Moto {
             .await;
     }
 
-    /// What `READER` has tried to write.
+    /// What `READER` and `READER_ROLE` have tried to write.
     pub fn denied(&self) -> Vec<String> {
         self.front.denied.lock().unwrap().clone()
     }

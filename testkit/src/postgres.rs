@@ -21,7 +21,7 @@ static SERVER: LazyLock<(Daemon, u16)> = LazyLock::new(|| {
             "--no-sync",
         ],
     );
-    // A benchmark has to wait for the disk, as users do.
+    // `scripts/bench` sets the variable. A benchmark has to wait for the disk, as users do.
     let fsync = if std::env::var_os("PLANWIRE_BINARY").is_some() {
         "fsync=on"
     } else {

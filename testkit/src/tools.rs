@@ -1,4 +1,4 @@
-//! Finds the programs that `scripts/install-tools` installs.
+//! Finds the programs and files that the `scripts/install-*` scripts put in `.tools/`.
 
 use std::path::{Path, PathBuf};
 

@@ -94,7 +94,7 @@ impl Traffic {
     }
 }
 
-/// Of a call to an API.
+/// Whether Planwire made this call to an API, and not the harness or git.
 pub(crate) fn is_planwire(headers: &HeaderMap) -> bool {
     let agent = header(headers, "user-agent");
     agent != "testkit" && !agent.starts_with("git/")

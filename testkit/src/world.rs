@@ -39,7 +39,7 @@ pub struct World {
     pub clone: Git,
     /// For a scenario that provokes a refusal on purpose.
     pub expects_complaints: bool,
-    /// For a scenario in which Planwire may have cause to log an error, and may not.
+    /// For a scenario that passes whether or not Planwire logs an error.
     pub forgives_errors: bool,
     /// It is aimed at `planwire`.
     pub tripwire: Tripwire,
@@ -192,7 +192,7 @@ impl World {
         Planwire::start(&self.setup.binary, home.as_ref(), &self.variables()).await
     }
 
-    /// Those that the server is given.
+    /// The environment variables that the server is given.
     pub fn variables(&self) -> Vec<(String, String)> {
         let tokens = [
             ("SLACK_BOT_TOKEN", self.slack.token()),
@@ -463,7 +463,7 @@ impl World {
         self.slack.roots(slack::ALERTS)
     }
 
-    /// That of each server in turn.
+    /// The log of each server in turn.
     pub fn log(&self) -> String {
         let mut homes: Vec<_> = self
             .dir

@@ -236,7 +236,8 @@ pub async fn until_rows(world: &World, rows: &str, wanted: i64) {
     .await;
 }
 
-/// In steps, so that it is a stall that fails a scenario, and not a slow machine.
+/// Waits for at least `wanted` rows. Each new row starts the timeout again, so a stall fails the
+/// scenario and a slow machine does not.
 pub async fn until_there_are(world: &World, wanted: i64, rows: &str) {
     let mut found = 0;
     while found < wanted {
@@ -309,7 +310,8 @@ pub async fn planned_pull(world: &World, title: &str, files: &[(&str, &str)]) ->
     pull
 }
 
-/// Opens a pull, waits for its plan, and merges it. Returns it with the commit that landed.
+/// Opens a pull, waits for its plan, merges it, and expects its apply to end in `apply_state`.
+/// Returns it with the commit that landed.
 pub async fn land(
     world: &World,
     title: &str,
@@ -436,7 +438,8 @@ pub fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
         .collect()
 }
 
-/// Waits for a message with `part` in it, and for Planwire to fall quiet.
+/// Waits until `times` replies in threads have `part` in them, and for Planwire to fall quiet.
+/// Returns the reply that made up the number.
 pub async fn until_said(world: &World, part: &str, times: usize) -> Message {
     let said = || {
         world
@@ -462,8 +465,8 @@ pub fn record_commands(world: &mut World, then: &str) {
     );
 }
 
-/// Those since the last call, as in `app: init plan, db: plan`, without the server's own installing
-/// of providers.
+/// The engine commands since the last call, as in `app: init plan, db: plan`, without the server's
+/// own installing of providers.
 pub fn commands_run(world: &World) -> String {
     let listed = std::fs::read_to_string(world.path("commands")).unwrap_or_default();
     std::fs::write(world.path("commands"), "").unwrap();
@@ -483,7 +486,7 @@ pub fn commands_run(world: &World) -> String {
     .join(", ")
 }
 
-/// The one that `init` writes for this code, under the engine's settings in `settings`.
+/// The lock file that `init` writes for this code, under the engine's settings in `settings`.
 pub async fn lock_file_for(code: &str, engine: &str, settings: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("main.tf"), code).unwrap();

@@ -1,4 +1,4 @@
-//! The same doings in GitLab's terms.
+//! The methods of `Forge` for which GitLab's API differs from GitHub's and Gitea's.
 
 use reqwest::Method;
 use serde_json::{Value, json};
