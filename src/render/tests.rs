@@ -108,3 +108,15 @@ fn an_override_that_fails_later_gives_way_to_the_built_in_wording() {
     assert_eq!(render("main"), "Own main");
     assert!(render("trunk").contains("was rewritten"));
 }
+
+#[test]
+fn json_for_programs_has_no_secret() {
+    let mut secrets = Secrets::default();
+    secrets.add("hunter2-hunter2");
+    let renderer = Renderer::built_in().unwrap();
+    let renderer = renderer.keeping_in(Arc::new(secrets.redactor()));
+    assert_eq!(
+        renderer.json(&json!({"pulls": [{"title": "Use hunter2-hunter2"}]})),
+        json!({"pulls": [{"title": "Use (sensitive value)"}]})
+    );
+}
