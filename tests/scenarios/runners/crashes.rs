@@ -152,7 +152,7 @@ async fn a_runner_is_killed_once_at_each_step() {
         world.check_complaints().await;
         let Some(step) = step else {
             report(&format!("runners: {kills} were killed"));
-            return assert!(kills > 3, "there were only {kills} steps");
+            return assert!(number > 15, "there were only {number} steps");
         };
         report(&format!("{step}: {} alerts", world.alerts().len()));
     }
