@@ -170,6 +170,8 @@ async fn the_objects_of_a_pull_from_a_fork_are_found(world: &mut World) {
         .forge
         .open_pull(Role::Stranger, "Add", "stranger:add", "main")
         .await;
+    // A command counts for a fork's head only if Planwire had seen that head by then.
+    world.until_status(&head, PLAN, "pending").await;
     world
         .forge
         .comment(Role::Author, number, "planwire plan")
